@@ -1,0 +1,1 @@
+//! Signed receipts, keys and the ledger of th.

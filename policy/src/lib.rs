@@ -1,0 +1,1 @@
+//! What a job under th may run and touch.

@@ -1,0 +1,1 @@
+//! Reads a sandbox from the kernel and judges the readings.

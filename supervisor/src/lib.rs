@@ -1,0 +1,1 @@
+//! Builds the boundary, holds the job until it is attested, then watches it.
