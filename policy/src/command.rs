@@ -1,0 +1,64 @@
+//! Finds the file that will run, as the job's own view would.
+
+use std::env::split_paths;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::paths::{self, Resolved, contains};
+use crate::{Access, Command, Environment, Error, Request, View};
+
+pub fn resolve(request: &Request, view: &View, environment: &Environment) -> Result<Command, Error> {
+    let name = Path::new(request.command.first().ok_or(Error::NoCommand)?);
+    let mut texts = request.command.iter().chain(environment.variables.values());
+    if texts.any(|text| text.as_bytes().contains(&0)) {
+        return Err(Error::NulByte);
+    }
+    let folder = &view.working_directory;
+    let command = |program: PathBuf, resolved| Command {
+        argv: request.command.clone(),
+        working_directory: folder.clone(),
+        program,
+        resolved,
+    };
+
+    let candidates: Vec<_> = if name.as_os_str().as_bytes().contains(&b'/') {
+        if view.workspace.is_none() && name.is_relative() {
+            return Ok(command(name.to_owned(), None));
+        }
+        vec![name.to_owned()]
+    } else {
+        let path = environment.variables.get(OsStr::new("PATH"));
+        path.into_iter().flat_map(split_paths).map(|entry| entry.join(name)).collect()
+    };
+
+    let mut nearest_miss = None;
+    for program in candidates.iter().filter(|_| !name.as_os_str().is_empty()) {
+        let Ok(found) = paths::resolve(&folder.join(program)) else { continue };
+        if !is_visible(view, &found) {
+            let grant = found
+                .path
+                .parent()
+                .filter(|parent| view.ruling(parent).is_none())
+                .unwrap_or(&found.path)
+                .to_owned();
+            nearest_miss.get_or_insert(Error::HiddenCommand {
+                name: name.to_owned(),
+                path: found.path,
+                grant,
+            });
+        } else if found.metadata.is_file() && found.metadata.mode() & 0o111 != 0 {
+            return Ok(command(program.clone(), Some(found.path)));
+        } else if candidates.len() == 1 || !found.metadata.is_dir() {
+            nearest_miss.get_or_insert(Error::NotExecutable(program.clone()));
+        }
+    }
+    Err(nearest_miss.unwrap_or_else(|| Error::NotFound(name.to_owned())))
+}
+
+fn is_visible(view: &View, found: &Resolved) -> bool {
+    let granted = |path: &Path| view.ruling(path).is_some_and(|grant| grant.access != Access::Hidden);
+    let kept = |link: &Path| view.links.keys().any(|kept| contains(kept, link));
+    granted(&found.path) && found.links.iter().all(|(link, _)| granted(link) || kept(link))
+}

@@ -1,0 +1,133 @@
+//! Gives the job's user a name, a home and git's identity.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::git::config;
+use crate::layout::Layout;
+use crate::paths::{self, read_settings};
+use crate::{Access, Reason, User};
+
+const FALLBACK_HOME: &str = "/home/th";
+
+/// Settings that change what a commit holds. The rest can carry tokens or name programs.
+const GIT_SETTINGS: &[&str] = &["user.name", "user.email", "init.defaultbranch", "core.autocrlf"];
+
+pub fn user(layout: &mut Layout, (uid, gid): (u32, u32)) -> User {
+    let host = layout.host;
+    // A home that is absent or the root, as in many containers, has to be made somewhere writable.
+    let usable = |home: &&PathBuf| {
+        !crate::system::is_sandboxes_own(home)
+            && layout.ruling(home).is_none_or(|grant| grant.reason != Reason::System)
+    };
+    let home = host.home.as_ref().filter(usable).cloned().unwrap_or_else(|| FALLBACK_HOME.into());
+    if let Some(named) = host
+        .variable("HOME")
+        .filter(|named| *named != home)
+        .and_then(|named| paths::resolve(named.as_ref()).ok())
+    {
+        layout.keep_links(named.links);
+    }
+
+    // Names are read from the files alone: a directory service is out of the job's reach too.
+    let passwd = read_settings(Path::new("/etc/passwd")).unwrap_or_default();
+    let own = entry(&passwd, uid);
+    let callers = host
+        .variable("USER")
+        .and_then(|name| name.to_str())
+        .filter(|name| uid == host.uid && !name.contains([':', '\n']));
+    let name = own.as_ref().map(|fields| fields[0]).or(callers).unwrap_or("th").to_owned();
+    if own.is_none_or(|fields| fields.get(5).map(Path::new) != Some(&home)) {
+        let line =
+            format!("{name}:x:{uid}:{gid}::{}:/bin/sh\n", home.to_string_lossy().replace([':', '\n'], "_"));
+        replace(layout, "/etc/passwd", line + &passwd);
+    }
+    let groups = read_settings(Path::new("/etc/group")).unwrap_or_default();
+    if entry(&groups, gid).is_none() {
+        replace(layout, "/etc/group", format!("{name}:x:{gid}:\n{groups}"));
+    }
+    // The sandbox's host name is `localhost`.
+    let hosts = read_settings(Path::new("/etc/hosts")).unwrap_or_default();
+    if !hosts
+        .lines()
+        .any(|line| line.starts_with("127.0.0.1") && line.split_whitespace().any(|word| word == "localhost"))
+    {
+        replace(layout, "/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n{hosts}"));
+    }
+    User { uid, gid, name, home }
+}
+
+/// The fields of the line in `/etc/passwd` or `/etc/group` with this id.
+fn entry(table: &str, id: u32) -> Option<Vec<&str>> {
+    let id = id.to_string();
+    table.lines().find(|line| line.split(':').nth(2) == Some(&id)).map(|line| line.split(':').collect())
+}
+
+fn replace(layout: &mut Layout, path: &str, text: String) {
+    if let Some(found) =
+        paths::resolve(Path::new(path)).ok().filter(|found| layout.access(&found.path) == Access::ReadOnly)
+    {
+        layout.files.insert(found.path, text.into_bytes());
+    }
+}
+
+pub fn add_git_settings(layout: &mut Layout, user: &User, workspace: Option<&Path>) {
+    let (settings_file, ignore_file) = (user.home.join(".gitconfig"), user.home.join(".gitignore"));
+    if layout.ruling(&settings_file).is_some() || layout.ruling(&ignore_file).is_some() {
+        return;
+    }
+    let host = layout.host;
+    let mut settings = BTreeMap::new();
+    for file in config::user_files(host) {
+        collect(layout, &file, workspace, 0, &mut settings);
+    }
+    let mut text = String::new();
+    for (key, value) in
+        GIT_SETTINGS.iter().filter_map(|key| Some((key.split_once('.')?, settings.get(*key)?)))
+    {
+        text += &format!("[{}]\n\t{} = {}\n", key.0, key.1, config::quote(value));
+    }
+
+    let ignores = match settings.get("core.excludesfile") {
+        Some(named) => Some(config::path(named, &host.cwd, host)),
+        None => host.located("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("git/ignore")),
+    };
+    let ignores = ignores.and_then(|file| layout.resolve_trusted(&file));
+    let mut ignores = ignores.and_then(|file| read_settings(&file.path)).unwrap_or_default();
+    // `git add -A` would stop at a file that fails to open.
+    let hidden = layout.grants().filter(|grant| grant.access == Access::Hidden);
+    for inside in hidden.filter_map(|grant| grant.path.strip_prefix(workspace?).ok()) {
+        ignores += &format!("\n/{}\n", inside.display());
+    }
+    if !ignores.is_empty() {
+        text += "[core]\n\texcludesfile = ~/.gitignore\n";
+        layout.files.insert(ignore_file, ignores.into_bytes());
+    }
+    if !text.is_empty() {
+        layout.files.insert(settings_file, text.into_bytes());
+    }
+}
+
+fn collect(
+    layout: &Layout,
+    file: &Path,
+    workspace: Option<&Path>,
+    depth: usize,
+    settings: &mut BTreeMap<String, String>,
+) {
+    let folder = file.parent().unwrap_or(file);
+    for (key, value) in config::read(file) {
+        // People keep a work identity under `includeIf "gitdir:~/work/"`.
+        let condition = key.strip_prefix("includeif.gitdir:").and_then(|key| key.strip_suffix(".path"));
+        let applies = |pattern: &str| {
+            workspace.is_some_and(|top| {
+                top.join(".git").starts_with(config::path(pattern.trim_end_matches('*'), folder, layout.host))
+            })
+        };
+        if (key == "include.path" || condition.is_some_and(applies)) && depth < config::MAX_INCLUDE_DEPTH {
+            collect(layout, &config::path(&value, folder, layout.host), workspace, depth + 1, settings);
+        } else if !layout.is_untrusted(file) || key != "core.excludesfile" {
+            settings.insert(key, value);
+        }
+    }
+}

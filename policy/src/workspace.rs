@@ -1,0 +1,48 @@
+//! Finds the workspace.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::paths::{self, Resolved};
+use crate::{Error, Host};
+
+/// The named folder, else the enclosing git checkout, else the current folder.
+pub fn find(named: Option<&Path>, host: &Host) -> Result<PathBuf, Error> {
+    resolve(named, host).map(|found| found.path)
+}
+
+pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
+    let path = match named {
+        Some(named) => host.cwd.join(named),
+        None if host.is_too_wide(&host.cwd) => return Err(Error::ImplicitWorkspace(host.cwd.clone())),
+        None => checkout(host).unwrap_or(&host.cwd).to_owned(),
+    };
+    let found = paths::resolve(&path).map_err(|source| Error::Path {
+        flag: "--workspace",
+        path: path.clone(),
+        source,
+    })?;
+    if !found.metadata.is_dir() {
+        return Err(Error::WorkspaceNotAFolder(path));
+    }
+    // An earlier job, run from here with the default workspace, could write all of that.
+    if !found.links.is_empty() && !host.is_too_wide(&host.cwd) {
+        let default = checkout(host).unwrap_or(&host.cwd);
+        let planted = found.links.iter().find(|(link, _)| link.starts_with(default));
+        if let Some((link, _)) = planted.filter(|_| !found.path.starts_with(default)) {
+            return Err(Error::PlantedLink { path, link: link.clone(), target: found.path });
+        }
+    }
+    Ok(found)
+}
+
+fn checkout(host: &Host) -> Option<&Path> {
+    let owner = fs::metadata(&host.cwd).ok()?.uid();
+    let mut folders = host.cwd.ancestors().take_while(|folder| !host.is_too_wide(folder));
+    let (top, marker) =
+        folders.find_map(|folder| Some((folder, fs::symlink_metadata(folder.join(".git")).ok()?)))?;
+    // Anyone can leave a `.git` in a shared folder such as /tmp.
+    let shared = top != host.cwd && fs::metadata(top).ok()?.mode() & libc::S_ISVTX != 0;
+    ([owner, host.uid].contains(&marker.uid()) && !shared).then_some(top)
+}
