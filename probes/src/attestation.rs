@@ -1,0 +1,204 @@
+//! From readings to a verdict. The types here fix the order: read, judge, watch, conclude.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+use th_policy::FileId;
+
+use crate::judge::{Check, NetworkAccess, judge};
+use crate::netlink::RouteSocket;
+use crate::process::Process;
+use crate::readings::*;
+use crate::{container, network, watch};
+
+/// A boundary as a receipt records it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Boundary {
+    pub provider: Provider,
+    pub readings: Readings,
+    pub checks: Vec<Check>,
+    /// Rules of the policy that this host could not enforce.
+    pub unenforced: Vec<String>,
+    /// Ways in and out that exist by design, besides stdio and local files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<String>,
+}
+
+impl Boundary {
+    /// Judges the readings again: the stored checks are not trusted.
+    pub fn network_access(&self) -> NetworkAccess {
+        NetworkAccess::earned(self.provider, &self.readings)
+    }
+
+    /// Each failed check with its cause and fix, or nothing when all pass.
+    pub fn failures(&self) -> Option<String> {
+        let failed = self.checks.iter().filter(|check| !check.passed);
+        let mut lines: Vec<_> = failed
+            .map(|Check { id, detail, .. }| {
+                format!("check \"{}\" failed: {detail}. Fix: {}", id.title(), id.fix())
+            })
+            .collect();
+        lines.extend(self.readings.errors.iter().cloned());
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+}
+
+/// The network half of the readings. It can be taken while the rest of the sandbox is being built.
+pub struct Network {
+    readings: Readings,
+    events: Option<RouteSocket>,
+}
+
+impl Network {
+    /// `sockets` are two route-netlink sockets of the job's network namespace.
+    pub fn read([for_events, for_dumps]: [OwnedFd; 2]) -> Self {
+        let mut readings = Readings::default();
+        let errors = &mut readings.errors;
+        // Subscribe first, so that no change falls between the dumps and the watch.
+        let events = noting(errors, "network events", watch::subscribe(for_events));
+        readings.watch = events.as_ref().map(|_| Watch::default());
+        if let Some(socket) = noting(errors, "network", RouteSocket::bind(for_dumps, 0)) {
+            readings.links = noting(errors, "links", network::links(&socket));
+            readings.addresses = noting(errors, "addresses", network::addresses(&socket));
+            readings.routes = noting(errors, "routes", network::routes(&socket));
+        }
+        Self { readings, events }
+    }
+
+    fn drain_events(&mut self) {
+        let Readings { links, watch, .. } = &mut self.readings;
+        if let (Some(socket), Some(watch)) = (&self.events, watch) {
+            watch::drain(socket, links.as_deref().unwrap_or_default(), watch);
+        }
+    }
+}
+
+fn noting<T>(errors: &mut Vec<String>, name: &str, reading: io::Result<T>) -> Option<T> {
+    reading.map_err(|error| errors.push(format!("cannot read the {name}: {error}"))).ok()
+}
+
+/// A job that is confined and held before `execve`.
+pub struct Subject<'a> {
+    pub provider: Provider,
+    pub pid: i32,
+    pub network: Network,
+    /// The network namespace that the kernel names for both netlink sockets.
+    pub sockets_namespace: Option<u64>,
+    pub canaries: Canaries,
+    /// The job's ends of the stdio that the supervisor made.
+    pub stdio: &'a [FileId],
+    /// The job's end of the socket that holds it.
+    pub hold: FileId,
+    pub unenforced: Vec<String>,
+    pub channels: Vec<String>,
+}
+
+/// Reads the held job and applies the attestation rule.
+pub fn attest(subject: Subject) -> Result<Attested, Unattested> {
+    let Subject { provider, pid, mut network, .. } = subject;
+    let readings = &mut network.readings;
+    let errors = &mut readings.errors;
+    readings.canaries = Some(subject.canaries);
+    readings.container = (provider != Provider::Namespaces).then(container::markers);
+
+    let job = noting(errors, "job in procfs", Process::open(&pid.to_string()));
+    let supervisor = noting(errors, "supervisor in procfs", Process::open("thread-self"));
+    if let (Some(job), Some(supervisor)) = (job, supervisor) {
+        if let Some(status) = noting(errors, "job's status", job.status()) {
+            readings.privileges = noting(errors, "capabilities", status.privileges());
+            let filters =
+                || Ok(Filters { job: status.filters()?, supervisor: supervisor.status()?.filters()? });
+            readings.filters = noting(errors, "seccomp filters", filters());
+        }
+        readings.descriptors = noting(errors, "descriptors", job.descriptors(subject.stdio, subject.hold));
+        let namespace = || {
+            Ok(Namespace {
+                job: job.network_namespace()?,
+                supervisor: supervisor.network_namespace()?,
+                sockets: subject.sockets_namespace,
+                procfs_links: job.link_names()?,
+            })
+        };
+        readings.namespace = noting(errors, "network namespace", namespace());
+    }
+
+    network.drain_events();
+    let earned = NetworkAccess::earned(provider, &network.readings);
+    let measured =
+        Box::new(Measured { provider, network, unenforced: subject.unenforced, channels: subject.channels });
+    match earned {
+        NetworkAccess::None => Ok(Attested(measured)),
+        NetworkAccess::Unknown => Err(Unattested(measured)),
+    }
+}
+
+struct Measured {
+    provider: Provider,
+    network: Network,
+    unenforced: Vec<String>,
+    channels: Vec<String>,
+}
+
+impl Measured {
+    fn conclude(mut self) -> Boundary {
+        self.network.drain_events();
+        let Self { provider, network: Network { readings, .. }, unenforced, channels } = self;
+        Boundary { provider, checks: judge(provider, &readings), readings, unenforced, channels }
+    }
+}
+
+/// Every check passed on this very sandbox, and its network is being watched.
+pub struct Attested(Box<Measured>);
+
+/// A check failed. The job stays held unless the caller waives the claim.
+pub struct Unattested(Box<Measured>);
+
+/// Leave to run without a claim. Its boundary can only say `unknown`.
+pub struct Waived(Box<Measured>);
+
+impl Unattested {
+    pub fn waive(mut self) -> Waived {
+        self.0.provider = Provider::Degraded;
+        Waived(self.0)
+    }
+
+    pub fn into_boundary(self) -> Boundary {
+        self.0.conclude()
+    }
+}
+
+impl fmt::Debug for Unattested {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.network.readings.fmt(f)
+    }
+}
+
+/// What a job is released with.
+pub enum Watched {
+    Attested(Attested),
+    Waived(Waived),
+}
+
+impl Watched {
+    /// Readable when [`Self::still_holds`] has something to judge.
+    pub fn events(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Attested(Attested(measured)) => measured.network.events.as_ref().map(AsFd::as_fd),
+            Self::Waived(_) => None,
+        }
+    }
+
+    /// False once the network has changed or events were lost: the job must then be killed.
+    pub fn still_holds(&mut self) -> bool {
+        let Self::Attested(Attested(measured)) = self else { return true };
+        measured.network.drain_events();
+        measured.network.readings.watch.as_ref().is_some_and(|watch| !watch.lost && watch.breach.is_none())
+    }
+
+    /// Call this after the job's last process is gone.
+    pub fn conclude(self) -> Boundary {
+        let (Self::Attested(Attested(measured)) | Self::Waived(Waived(measured))) = self;
+        measured.conclude()
+    }
+}

@@ -1,0 +1,105 @@
+//! A route-netlink socket that fails closed.
+//!
+//! `rtnetlink`'s connection skips a message that it cannot decode, and ends a broken dump as if it
+//! were whole. Either could hide a link, so we use its messages and read them ourselves.
+
+use std::io::{self, Error};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use netlink_packet_route::RouteNetlinkMessage;
+use nix::errno::Errno;
+use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
+use rtnetlink::packet_core::{
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+};
+
+/// The kernel never makes a datagram of a dump larger than the reader's buffer.
+const DATAGRAM_BYTES: usize = 8192;
+
+type Message = NetlinkMessage<RouteNetlinkMessage>;
+
+pub struct RouteSocket(OwnedFd);
+
+impl RouteSocket {
+    /// Opens a socket on the caller's network namespace, to which it stays tied wherever it goes.
+    pub fn open() -> nix::Result<OwnedFd> {
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        socket::socket(AddressFamily::Netlink, SockType::Raw, flags, SockProtocol::NetlinkRoute)
+    }
+
+    /// Joins the multicast `groups`, and checks that the socket is what it should be: an outer
+    /// sandbox can hand over another kind and answer in the kernel's place.
+    pub fn bind(fd: OwnedFd, groups: u32) -> io::Result<Self> {
+        socket::bind(fd.as_raw_fd(), &NetlinkAddr::new(0, groups))?;
+        let name: socket::SockaddrStorage = socket::getsockname(fd.as_raw_fd())?;
+        match name.as_netlink_addr() {
+            Some(bound) if bound.groups() == groups => Ok(Self(fd)),
+            _ => Err(Error::other("the socket is not a netlink socket of the kernel")),
+        }
+    }
+
+    /// Asks for a change and waits for its acknowledgement.
+    pub fn change(&self, request: RouteNetlinkMessage) -> io::Result<()> {
+        self.exchange(request, NLM_F_ACK).map(drop)
+    }
+
+    /// Every entry of a table, or an error: never a part of it.
+    pub(crate) fn dump(&self, request: RouteNetlinkMessage) -> io::Result<Vec<RouteNetlinkMessage>> {
+        self.exchange(request, NLM_F_DUMP)
+    }
+
+    fn exchange(&self, request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<RouteNetlinkMessage>> {
+        let mut request = Message::from(request);
+        request.header.flags = NLM_F_REQUEST | flags;
+        request.finalize();
+        let mut bytes = vec![0; request.buffer_len()];
+        request.serialize(&mut bytes);
+        socket::send(self.0.as_raw_fd(), &bytes, MsgFlags::empty())?;
+
+        // The kernel answers within the call that asks, so there is never a reply to wait for.
+        let mut entries = Vec::new();
+        loop {
+            for reply in self.receive()?.ok_or_else(|| Error::other("the reply has no end"))? {
+                if reply.header.flags & NLM_F_DUMP_INTR != 0 {
+                    return Err(Error::other("the table changed during the dump"));
+                }
+                match reply.payload {
+                    NetlinkPayload::InnerMessage(entry) => entries.push(entry),
+                    NetlinkPayload::Done(done) if done.code == 0 => return Ok(entries),
+                    NetlinkPayload::Error(ack) if ack.code.is_none() => return Ok(entries),
+                    NetlinkPayload::Error(error) => return Err(error.to_io()),
+                    other => return Err(Error::other(format!("unexpected reply {other:?}"))),
+                }
+            }
+        }
+    }
+
+    /// The messages of the next datagram, if one is waiting.
+    pub(crate) fn receive(&self) -> io::Result<Option<Vec<Message>>> {
+        let mut buffer = [0; DATAGRAM_BYTES];
+        let (length, sender) = match socket::recvfrom::<NetlinkAddr>(self.0.as_raw_fd(), &mut buffer) {
+            Err(Errno::EAGAIN) => return Ok(None),
+            received => received?,
+        };
+        if sender.is_none_or(|sender| sender.pid() != 0) {
+            return Err(Error::other("a message came from outside the kernel"));
+        }
+        if length == buffer.len() {
+            return Err(Error::other("a message may have been cut short"));
+        }
+        let mut rest = &buffer[..length];
+        let mut messages = Vec::new();
+        while !rest.is_empty() {
+            let message = Message::deserialize(rest).map_err(Error::other)?;
+            rest = rest.get((message.header.length as usize).next_multiple_of(4)..).unwrap_or_default();
+            messages.push(message);
+        }
+        Ok(Some(messages))
+    }
+}
+
+impl AsFd for RouteSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
