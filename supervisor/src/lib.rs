@@ -1,1 +1,33 @@
-//! Builds the boundary, holds the job until it is attested, then watches it.
+//! Builds the boundary, holds the job until it is attested, then releases, watches, limits and reaps it.
+//!
+//! Three processes take part. The *supervisor* is the caller's. It clones the sandbox's *init* into
+//! fresh namespaces and sends it a blueprint. The init builds the root and forks the *job*, which
+//! confines itself and waits. The supervisor reads it, and sends the command only if it is attested.
+//!
+//! ```text
+//! Blank::start -> Blank::build -> Sandbox::run -> Outcome
+//! ```
+
+mod blueprint;
+mod channel;
+mod failure;
+mod identity;
+mod init;
+mod limits;
+mod outcome;
+mod protocol;
+mod running;
+mod sandbox;
+mod spawner;
+mod stdio;
+#[allow(unsafe_code)]
+mod sys;
+mod trees;
+mod waiting;
+
+pub use failure::Refusal;
+pub use outcome::*;
+pub use running::Cancel;
+pub use sandbox::{Blank, Job, Sandbox};
+pub use spawner::{Spawner, wait_for_teardown};
+pub use stdio::Wiring;

@@ -1,0 +1,138 @@
+//! A step that failed, and the refusal that it becomes.
+
+use std::{fmt, io};
+
+use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
+use th_probes::Boundary;
+
+/// The job did not start.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    /// The cause and the fix.
+    pub reason: String,
+    pub exit_code: u8,
+    /// The readings, when it came as far as taking them.
+    pub boundary: Option<Box<Boundary>>,
+}
+
+impl Refusal {
+    pub(crate) fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), exit_code: 125, boundary: None }
+    }
+}
+
+/// All that a child reports when it cannot go on: a step and an errno.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub stage: Stage,
+    pub errno: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Namespaces,
+    NetworkNamespace,
+    Loopback,
+    IdMaps,
+    Root,
+    /// One of the blueprint's steps, described.
+    Mount(String),
+    Proc,
+    Terminal,
+    Stdio,
+    Cgroup,
+    Landlock,
+    Privileges,
+    Seccomp,
+    StartJob,
+    Channel,
+    WorkingFolder,
+    SuppliedFile(String),
+    Execute,
+}
+
+pub trait During<T> {
+    fn during(self, stage: Stage) -> Result<T, Failure>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, stage: Stage) -> Result<T, Failure> {
+        self.map_err(|error| Failure { stage, errno: error.into().raw_os_error().unwrap_or(libc::EIO) })
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Namespaces => "create the sandbox's namespaces",
+            Self::NetworkNamespace => "create a network namespace",
+            Self::Loopback => "bring loopback up",
+            Self::IdMaps => "set the job's user",
+            Self::Root => "make the sandbox's root",
+            Self::Mount(step) => step,
+            Self::Proc => "mount a fresh /proc",
+            Self::Terminal => "give the job a terminal",
+            Self::Stdio => "connect the job's stdio",
+            Self::Cgroup => "limit the job with a cgroup",
+            Self::Landlock => "enforce Landlock",
+            Self::Privileges => "drop the job's privileges",
+            Self::Seccomp => "install the seccomp filter",
+            Self::StartJob => "start the job's process",
+            Self::Channel => "hear from the sandbox",
+            Self::WorkingFolder => "enter the working folder",
+            Self::SuppliedFile(path) => return write!(f, "write the supplied file {path:?}"),
+            Self::Execute => "execute the command",
+        })
+    }
+}
+
+impl Failure {
+    fn fix(&self) -> &'static str {
+        use Errno::*;
+        use Stage::*;
+        match (&self.stage, Errno::from_raw(self.errno)) {
+            (NetworkNamespace, ENOSPC) => "raise the sysctl user.max_net_namespaces",
+            (Namespaces, ENOSPC) => {
+                "raise the sysctl user.max_user_namespaces, or whichever user.max_*_namespaces is used up"
+            }
+            (Namespaces, EDEADLK) => {
+                "a program with threads must start sandboxes through `Spawner::for_threads`"
+            }
+            (Namespaces | NetworkNamespace | Loopback | IdMaps | Root, EPERM | EACCES | EINVAL | ENOSYS) => {
+                "let this user create user namespaces; AppArmor, a sysctl or an outer sandbox can forbid it"
+            }
+            (Proc, _) => "part of the host's /proc is masked, as in a container; unmask it",
+            (Landlock, ENOSYS) => "use a kernel that is built with Landlock, 5.19 or later",
+            (Landlock, EOPNOTSUPP) => "add `landlock` to the kernel's `lsm=` boot parameter",
+            (Mount(_), ESTALE) => "the path changed while the sandbox was being built; run the command again",
+            (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
+            (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
+            (Mount(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
+            (Execute, ENOENT) => "its interpreter or loader is missing in the sandbox; grant that with --ro",
+            (Mount(_) | WorkingFolder | Execute, _) => {
+                "check that the job's user can reach it; `th run --plan` shows what the job sees"
+            }
+            (SuppliedFile(_), _) => "give each file a new relative path in a folder that the job can write",
+            _ => "run `th sandbox-status` to see what this host allows",
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {}: {}. Fix: {}", self.stage, Errno::from_raw(self.errno).desc(), self.fix())
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        let exit_code = match (&failure.stage, failure.errno) {
+            (Stage::Execute, libc::ENOENT) => 127,
+            (Stage::Execute, _) => 126,
+            _ => 125,
+        };
+        Self { exit_code, ..Self::new(failure.to_string()) }
+    }
+}

@@ -1,0 +1,71 @@
+//! Which user of the host the job really is.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
+use nix::unistd::{Pid, getegid, geteuid};
+use th_policy::View;
+
+/// Ids that own nothing: one that no distribution hands out, then `nobody` for a narrow id range.
+const STAND_INS: [u32; 2] = [0x7fff_7468, 65_534];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Identity {
+    /// An ordinary user, as itself.
+    Caller,
+    /// Root runs the job as the workspace's owner.
+    Owner { uid: u32, gid: u32 },
+    /// Root's job is root only in name. Its grants are id-mapped, so their files stay root's, and
+    /// everything else that only root may read is closed to it.
+    StandIn(u32),
+    /// Where mounts cannot be id-mapped the job keeps root's id, and gets less of `/etc` and `/proc`.
+    Root,
+}
+
+impl Identity {
+    /// The identities to try, best first.
+    pub fn candidates(view: &View) -> Vec<Self> {
+        if !geteuid().is_root() {
+            return vec![Self::Caller];
+        }
+        if view.user.uid != 0 {
+            return vec![Self::Owner { uid: view.user.uid, gid: view.user.gid }];
+        }
+        let on_overlay = |top| statfs(top).is_ok_and(|stat| stat.filesystem_type() == OVERLAYFS_SUPER_MAGIC);
+        let stand_ins = STAND_INS.into_iter().filter(|_| !view.workspace.as_deref().is_some_and(on_overlay));
+        stand_ins.map(Self::StandIn).chain([Self::Root]).collect()
+    }
+
+    /// The job's user and group on the host.
+    pub fn host_ids(self) -> (u32, u32) {
+        match self {
+            Self::Caller | Self::Root => (geteuid().as_raw(), getegid().as_raw()),
+            Self::Owner { uid, gid } => (uid, gid),
+            Self::StandIn(id) => (id, id),
+        }
+    }
+
+    /// The job is another user than the supervisor, so the supervisor opens its grants for it.
+    pub fn is_borrowed(self) -> bool {
+        matches!(self, Self::Owner { .. } | Self::StandIn(_))
+    }
+
+    /// Maps the view's user to this identity in the init's user namespace.
+    pub fn map(self, init: Pid, view: &View) -> io::Result<()> {
+        let (uid, gid) = self.host_ids();
+        let write = |file: &str, text: String| fs::write(format!("/proc/{init}/{file}"), text);
+        write("uid_map", format!("{} {uid} 1", view.user.uid))?;
+        if !self.is_borrowed() {
+            write("setgroups", "deny".to_owned())?;
+        }
+        write("gid_map", format!("{} {gid} 1", view.user.gid))
+    }
+
+    /// The user namespace to id-map the grants with, if this identity needs that.
+    pub fn mapping(self, init: Pid) -> io::Result<Option<OwnedFd>> {
+        let namespace = || File::open(format!("/proc/{init}/ns/user")).map(OwnedFd::from);
+        matches!(self, Self::StandIn(_)).then(namespace).transpose()
+    }
+}

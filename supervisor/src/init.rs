@@ -1,0 +1,119 @@
+//! Process 1 of a sandbox. It builds the root, forks the job, reaps, and clears up.
+//!
+//! It keeps its capabilities in the sandbox's user namespace and is not dumpable. The job has none
+//! and is in a Landlock domain, so it cannot trace, read, signal or renice the init.
+
+mod changes;
+mod guards;
+mod job;
+mod landlock;
+mod mounts;
+mod renames;
+mod scratch;
+mod watch;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, sethostname, setsid};
+use rtnetlink::LinkUnspec;
+use rtnetlink::packet_route::RouteNetlinkMessage;
+use rustix::process::{Gid, Uid};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use th_probes::netlink::RouteSocket;
+
+use crate::channel::{Channel, Received};
+use crate::failure::{During, Failure, Stage};
+use crate::protocol::{Blueprint, Report};
+use crate::sys::{self, OneThread};
+
+const LOOPBACK_INDEX: u32 = 1;
+
+pub fn run(alone: &OneThread, supervisor: &Channel) {
+    let report = match build(alone, supervisor) {
+        Ok(watch) => Report::Ended(watch.until_the_end(supervisor)),
+        Err(failure) => Report::Failed(failure),
+    };
+    // With the supervisor gone there is nobody left to tell.
+    let _ = supervisor.send(&report, &[]);
+}
+
+/// The caller must see the end of its pipes when `th` ends, whatever children are still dying.
+pub fn let_go_of_stdio() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    Ok(dup2_stdin(&null).and_then(|()| dup2_stdout(&null)).and_then(|()| dup2_stderr(&null))?)
+}
+
+fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failure> {
+    detach().during(Stage::Namespaces)?;
+    unshare(CloneFlags::CLONE_NEWNET).during(Stage::NetworkNamespace)?;
+    let sockets = raise_loopback().during(Stage::Loopback)?;
+    supervisor.send(&Report::Network, &sockets.each_ref().map(AsFd::as_fd)).during(Stage::Channel)?;
+    drop(sockets);
+    sethostname("localhost").during(Stage::Root)?;
+
+    let Received { message: blueprint, descriptors, .. } =
+        supervisor.receive::<Blueprint>().during(Stage::Channel)?;
+    become_user(&blueprint).during(Stage::IdMaps)?;
+    let scratch = mounts::build(&blueprint, &descriptors)?;
+    let terminal =
+        blueprint.job.stdio.contains(&None).then(open_terminal).transpose().during(Stage::Terminal)?;
+    let slave = terminal.as_ref().map(|[_, slave]| slave.as_fd());
+    let (job, listener) = job::start(alone, &blueprint.job, &descriptors, slave)?;
+    drop(descriptors);
+
+    // The job is confining itself meanwhile, and is not released before `Built`.
+    let guards = guards::Guards::new(&blueprint).during(Stage::Root)?;
+    let meters = blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)?;
+    let workspace = scratch.as_ref().map(|scratch| &scratch.changed);
+    let handed: Vec<_> =
+        terminal.iter().flatten().chain(workspace).chain(meters.iter().flatten()).map(AsFd::as_fd).collect();
+    supervisor.send(&Report::Built, &handed).during(Stage::Channel)?;
+    let terminal = terminal.map(|[_, slave]| slave);
+    watch::Watch::new(job, guards, terminal, scratch, listener).during(Stage::StartJob)
+}
+
+fn detach() -> io::Result<()> {
+    SigSet::all().thread_block()?;
+    sys::reset_signal(Signal::SIGCHLD)?;
+    setsid()?;
+    let_go_of_stdio()
+}
+
+/// Returns two sockets of the new network namespace, for the probes.
+fn raise_loopback() -> io::Result<[OwnedFd; 2]> {
+    let up = LinkUnspec::new_with_index(LOOPBACK_INDEX).up().build();
+    RouteSocket::bind(RouteSocket::open()?, 0)?.change(RouteNetlinkMessage::SetLink(up))?;
+    Ok([RouteSocket::open()?, RouteSocket::open()?])
+}
+
+fn become_user(blueprint: &Blueprint) -> io::Result<()> {
+    let (uid, gid) = (Uid::from_raw(blueprint.uid), Gid::from_raw(blueprint.gid));
+    if blueprint.drop_groups {
+        set_thread_groups(&[])?;
+    }
+    set_thread_res_gid(gid, gid, gid)?;
+    set_thread_res_uid(uid, uid, uid)?;
+    Ok(nix::sys::prctl::set_dumpable(false)?)
+}
+
+/// A terminal of the sandbox's own, as its master and its slave, with the init as session leader.
+fn open_terminal() -> io::Result<[OwnedFd; 2]> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = openpt(flags)?;
+    unlockpt(&master)?;
+    let slave = ioctl_tiocgptpeer(&master, flags)?;
+    rustix::process::ioctl_tiocsctty(&slave)?;
+    Ok([master, slave])
+}
+
+/// The sandbox's process table, its private tmpfs, and its System V memory where the kernel has that.
+fn open_meters() -> io::Result<Vec<OwnedFd>> {
+    let mut meters = vec![File::open("/proc")?.into(), File::open("/")?.into()];
+    meters.extend(File::open("/proc/sysvipc/shm").map(OwnedFd::from));
+    Ok(meters)
+}

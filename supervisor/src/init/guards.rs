@@ -1,0 +1,111 @@
+//! Keeps hidden and protected names so: while the job runs, and after it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2,
+    renameat_with, statx,
+};
+use rustix::io::Errno;
+
+use crate::MovedAside;
+use crate::protocol::{Blueprint, Place};
+
+pub struct Guards {
+    guarded: Vec<Place>,
+    /// Polls with `POLLPRI` when the host's rename or unlink takes a mount away.
+    mount_table: Option<File>,
+    /// Reserved names beneath each folder that exists. The folders are held open, since a job can
+    /// rename the private ones above its workspace.
+    reserved: BTreeMap<PathBuf, (OwnedFd, Vec<PathBuf>)>,
+}
+
+impl Guards {
+    pub fn new(blueprint: &Blueprint) -> io::Result<Self> {
+        let mut reserved = BTreeMap::<PathBuf, (OwnedFd, Vec<PathBuf>)>::new();
+        for path in &blueprint.reserved {
+            for folder in path.ancestors().skip(1) {
+                if !reserved.contains_key(folder) {
+                    match open_folder(CWD, folder) {
+                        Err(Errno::NOENT) => continue,
+                        opened => reserved.insert(folder.to_owned(), (opened?, Vec::new())),
+                    };
+                }
+                let rest = path.strip_prefix(folder).map_err(io::Error::other)?;
+                reserved.entry(folder.to_owned()).and_modify(|(_, names)| names.push(rest.to_owned()));
+                break;
+            }
+        }
+        let mount_table =
+            (!blueprint.guarded.is_empty()).then(|| File::open("/proc/self/mountinfo")).transpose()?;
+        Ok(Self { guarded: blueprint.guarded.clone(), mount_table, reserved })
+    }
+
+    pub fn mount_table(&self) -> Option<BorrowedFd<'_>> {
+        self.mount_table.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Says which hidden or protected path is no longer under its mount, if any.
+    pub fn lapse(&self) -> Option<String> {
+        let is_mounted = |path: &Path| {
+            let found =
+                statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
+            found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+        };
+        let Place(path) = self.guarded.iter().find(|path| !is_mounted(path))?;
+        Some(format!(
+            "{path:?} was replaced or moved while the job ran, so it was no longer hidden or protected. Run the command again"
+        ))
+    }
+
+    /// Moves aside each reserved name that now exists. Returns the moves, and the first failure.
+    pub fn sweep(&self) -> (Vec<MovedAside>, Option<String>) {
+        let (mut moves, mut fault) = (Vec::new(), None);
+        for (path, (folder, names)) in &self.reserved {
+            for name in names {
+                let text = |name: &Path| path.join(name).to_string_lossy().into_owned();
+                match move_aside(folder.as_fd(), name) {
+                    Ok(moved) => {
+                        moves.extend(moved.map(|(from, to)| MovedAside { path: text(&from), to: text(&to) }))
+                    }
+                    Err(error) => {
+                        fault.get_or_insert(format!(
+                            "the job made {:?}, which cannot be moved aside: {error}. Remove it",
+                            text(name)
+                        ));
+                    }
+                }
+            }
+        }
+        (moves, fault)
+    }
+}
+
+fn open_folder(base: BorrowedFd, path: &Path) -> rustix::io::Result<OwnedFd> {
+    openat2(
+        base,
+        path,
+        OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+}
+
+fn move_aside(folder: BorrowedFd, name: &Path) -> io::Result<Option<(PathBuf, PathBuf)>> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let made = match openat2(folder, name, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Ok(_) => name,
+        Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+        // A link on the way leads wherever the job chose, so the first name goes.
+        Err(_) => name.iter().next().map_or(name, Path::new),
+    };
+    // The job cannot take a name that it cannot guess.
+    let aside =
+        made.with_added_extension(format!("th-moved-{:08x}", getrandom::u32().map_err(io::Error::other)?));
+    renameat_with(folder, made, folder, &aside, RenameFlags::NOREPLACE)?;
+    Ok(Some((made.to_owned(), aside)))
+}

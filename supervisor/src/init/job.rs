@@ -1,0 +1,134 @@
+//! The job's process: it confines itself, waits to be released, and becomes the command.
+
+use std::convert::Infallible;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use caps::CapSet;
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
+use th_probes::{Canaries, canaries};
+
+use super::landlock;
+use crate::channel::Channel;
+use crate::failure::{During, Failure, Stage};
+use crate::protocol::{Confinement, Held, Launch};
+use crate::sys::{self, OneThread};
+
+/// Forks the job. Returns it, and the listener of its filter if that has one.
+pub fn start(
+    alone: &OneThread,
+    confinement: &Confinement,
+    passed: &[OwnedFd],
+    terminal: Option<BorrowedFd>,
+) -> Result<(Pid, Option<OwnedFd>), Failure> {
+    let stdio = confinement.stdio.map(|slot| slot.map(|slot| passed[slot].as_fd()).or(terminal));
+    let cgroups: Vec<_> = confinement.cgroups.iter().map(|slot| passed[*slot].as_fd()).collect();
+    // Copies that the job owns, and so can close before it is measured.
+    let copy = |fd: BorrowedFd| fd.try_clone_to_owned().during(Stage::Stdio);
+    let stdio = stdio.into_iter().flatten().map(copy).collect::<Result<Vec<_>, _>>()?;
+    let cgroups = cgroups.into_iter().map(copy).collect::<Result<Vec<_>, _>>()?;
+    let supervisor = Channel::from(copy(passed[confinement.hold].as_fd())?);
+    let (from_job, to_init) =
+        confinement.filter.notifies().then(Channel::pair).transpose().during(Stage::Channel)?.unzip();
+
+    let mut keep: Vec<_> = stdio.iter().chain(&cgroups).map(AsRawFd::as_raw_fd).collect();
+    keep.extend([&supervisor].into_iter().chain(&to_init).map(AsRawFd::as_raw_fd));
+    let job = sys::fork(alone, CloneFlags::empty(), Some(Signal::SIGCHLD), &keep, move |_| {
+        let held = settle(confinement, stdio, cgroups).and_then(|()| confine(confinement, to_init));
+        if supervisor.send::<Held>(&held, &[]).is_ok()
+            && held.is_ok()
+            && let Ok(launch) = supervisor.receive()
+        {
+            let Err(failure) = become_command(&launch.message);
+            let _ = supervisor.send::<Held>(&Err(failure), &[]);
+        }
+    });
+    let job = job.during(Stage::StartJob)?;
+    // If the job fails before it has a listener, it tells the supervisor why.
+    let listener = from_job.and_then(|from_job| from_job.receive::<()>().ok()?.descriptors.pop());
+    Ok((job, listener))
+}
+
+/// Takes its place: cgroups, stdio, process group and limits.
+fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>) -> Result<(), Failure> {
+    for cgroup in cgroups {
+        nix::unistd::write(cgroup, b"0").during(Stage::Cgroup)?;
+    }
+    dup2_stdin(&stdio[0])
+        .and_then(|()| dup2_stdout(&stdio[1]))
+        .and_then(|()| dup2_stderr(&stdio[2]))
+        .during(Stage::Stdio)?;
+    setpgid(Pid::from_raw(0), Pid::from_raw(0)).during(Stage::StartJob)?;
+    if confinement.foreground {
+        tcsetpgrp(&stdio[0], getpid()).during(Stage::Terminal)?;
+    }
+    // The count is the user namespace's, so it has the init in it.
+    let (_, ceiling) = getrlimit(Resource::RLIMIT_NPROC).during(Stage::StartJob)?;
+    let processes = ceiling.min(confinement.max_processes + 1);
+    setrlimit(Resource::RLIMIT_NPROC, processes, processes).during(Stage::StartJob)?;
+    // The supervisor has to read its descriptors.
+    prctl::set_dumpable(true).during(Stage::StartJob)
+}
+
+fn confine(confinement: &Confinement, to_init: Option<Channel>) -> Result<Canaries, Failure> {
+    drop_privileges().during(Stage::Privileges)?;
+    let landlock = landlock::enforce(&confinement.rules, &confinement.canary).during(Stage::Landlock)?;
+    install_filter(confinement, to_init).during(Stage::Seccomp)?;
+    Ok(canaries::try_all(confinement.filter.mark, landlock, sys::attempt))
+}
+
+fn drop_privileges() -> io::Result<()> {
+    // Emptying the permitted set empties the ambient one, and has to come last.
+    for set in [CapSet::Bounding, CapSet::Inheritable, CapSet::Permitted] {
+        caps::clear(None, set).map_err(|_| Errno::EPERM)?;
+    }
+    Ok(prctl::set_no_new_privs()?)
+}
+
+fn install_filter(confinement: &Confinement, to_init: Option<Channel>) -> io::Result<()> {
+    let program = confinement.filter.compile().map_err(io::Error::other)?;
+    match to_init {
+        Some(to_init) => to_init.send(&(), &[sys::apply_filter_with_listener(&program)?.as_fd()]),
+        None => seccompiler::apply_filter(&program).map_err(|error| match error {
+            seccompiler::Error::Prctl(cause) | seccompiler::Error::Seccomp(cause) => cause,
+            other => io::Error::other(other),
+        }),
+    }
+}
+
+fn become_command(launch: &Launch) -> Result<Infallible, Failure> {
+    let Launch { program, argv, environment, working_directory, files } = launch;
+    std::env::set_current_dir(&**working_directory).during(Stage::WorkingFolder)?;
+    for (path, contents) in files {
+        supply(path, contents).during(Stage::SuppliedFile(path.to_string_lossy().into_owned()))?;
+    }
+    // Rust ignores SIGPIPE, and the init blocks everything.
+    sys::reset_signal(Signal::SIGPIPE)
+        .and_then(|()| SigSet::empty().thread_set_mask())
+        .during(Stage::StartJob)?;
+    match execve(program, argv, environment) {
+        // A script without `#!`, which a shell would run.
+        Err(Errno::ENOEXEC) => {
+            let argv: Vec<_> =
+                [c"sh", program].into_iter().chain(argv.iter().skip(1).map(AsRef::as_ref)).collect();
+            execve(c"/bin/sh", &argv, environment)
+        }
+        failed => failed,
+    }
+    .during(Stage::Execute)
+}
+
+/// Written from inside the boundary, so it can land only where the job itself could write.
+fn supply(path: &Path, contents: &[u8]) -> io::Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let mode = if contents.starts_with(b"#!") { 0o777 } else { 0o666 };
+    File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(contents)
+}

@@ -1,0 +1,184 @@
+//! Carries out a blueprint's steps, then leaves the host's mounts behind.
+//!
+//! One tmpfs is stacked on `/`. Its `root` folder becomes the sandbox's root; covers and overlay
+//! layers lie beside that, where no path of the job leads. Until the pivot, absolute paths are still
+//! the host's, and relative ones are in that tmpfs.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, mkdir, mknodat, openat2, symlink};
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount, mount_bind,
+    mount_change, move_mount, open_tree, unmount,
+};
+use rustix::process::{chdir, fchdir, pivot_root, umask};
+
+use super::scratch::{self, Scratch};
+use crate::failure::{During, Failure, Stage};
+use crate::protocol::{Blueprint, Layer, Source, Step};
+use crate::trees;
+
+const ROOT: &str = "root";
+const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
+
+pub fn build(blueprint: &Blueprint, passed: &[OwnedFd]) -> Result<Option<Scratch>, Failure> {
+    let callers_mask = umask(Mode::empty());
+    prepare(blueprint.private_bytes).during(Stage::Root)?;
+    let mut scratch = None;
+    for (index, step) in blueprint.steps.iter().enumerate() {
+        let done = carry_out(step, Path::new(&index.to_string()), passed, &mut scratch);
+        if done.is_err() {
+            let stage =
+                if matches!(step, Step::Proc { .. }) { Stage::Proc } else { Stage::Mount(step.to_string()) };
+            done.during(stage)?;
+        }
+    }
+    enter().during(Stage::Root)?;
+    umask(callers_mask);
+    Ok(scratch)
+}
+
+fn prepare(private_bytes: Option<u64>) -> io::Result<()> {
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    let tmpfs = fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    if let Some(bytes) = private_bytes {
+        fsconfig_set_string(&tmpfs, "size", bytes.to_string())?;
+        // An empty file takes about a kilobyte of the kernel's memory, which `size` does not count.
+        fsconfig_set_string(&tmpfs, "nr_inodes", (bytes / 1024).max(4096).to_string())?;
+    }
+    fsconfig_create(&tmpfs)?;
+    let stage = fsmount(
+        &tmpfs,
+        FsMountFlags::FSMOUNT_CLOEXEC,
+        MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV,
+    )?;
+    move_mount(&stage, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+    fchdir(&stage)?;
+    mkdir(ROOT, Mode::from_raw_mode(0o755))?;
+    Ok(mount_bind(ROOT, ROOT)?)
+}
+
+fn enter() -> io::Result<()> {
+    chdir(ROOT)?;
+    pivot_root(".", ".")?;
+    // The old root now lies on top of the new one, with our tmpfs on top of that.
+    unmount(".", UnmountFlags::DETACH)?;
+    unmount(".", UnmountFlags::DETACH)?;
+    Ok(chdir("/")?)
+}
+
+/// `spare` is a name beside the root that is this step's to use.
+fn carry_out(step: &Step, spare: &Path, passed: &[OwnedFd], scratch: &mut Option<Scratch>) -> io::Result<()> {
+    match step {
+        Step::Folder { path, mode } => mkdir(inside(path), Mode::from_raw_mode(*mode))?,
+        Step::File { path, contents } => write_new(&inside(path), contents)?,
+        Step::Link { path, target } => symlink(&**target, inside(path))?,
+        Step::Bind { path, source } => attach(&open_source(path, source, passed)?, &open_inside(path)?)?,
+        Step::Overlay { path, source, use_as } => {
+            let (view, made) = scratch::throwaway(open_source(path, source, passed)?, spare, *use_as)?;
+            attach(&view, &open_inside(path)?)?;
+            if *use_as == Layer::Scratch {
+                *scratch = made;
+            }
+        }
+        Step::Pin { path, id, read_only } => {
+            let place = open_inside(path)?;
+            attach(&trees::copy(place.as_fd(), Path::new(""), *id, *read_only)?, &place)?;
+        }
+        Step::Cover { path, id, is_folder, sealed } => {
+            match (is_folder, sealed) {
+                // A socket with no permissions: scripts that test for a regular file pass it by.
+                (false, _) => mknodat(CWD, spare, FileType::Socket, Mode::empty(), 0)?,
+                (true, true) => mkdir(spare, Mode::empty())?,
+                (true, false) => mkdir(spare, Mode::XUSR)?,
+            }
+            let place = open_inside(path)?;
+            trees::check(place.as_fd(), *id)?;
+            attach(&trees::copy(CWD, spare, None, *sealed)?, &place)?;
+        }
+        Step::Seal { path } => trees::make_read_only(open_inside(path)?.as_fd())?,
+        Step::Replace { path, contents } => {
+            write_new(spare, contents)?;
+            attach(&trees::copy(CWD, spare, None, true)?, &open_inside(path)?)?;
+        }
+        Step::Device { path } => {
+            let place = inside(path);
+            write_new(&place, &[])?;
+            let device =
+                open_tree(CWD, &**path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
+            // Still open to writes, but not to `chmod`.
+            trees::make_read_only(device.as_fd())?;
+            move_mount(&device, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        }
+        Step::Terminals => {
+            mount("devpts", "root/dev/pts", "devpts", PLAIN, c"newinstance,ptmxmode=0666,mode=0620")?
+        }
+        Step::Proc { read_only } => {
+            let access = if *read_only { MountFlags::RDONLY } else { MountFlags::empty() };
+            mount("proc", "root/proc", "proc", PLAIN | MountFlags::NODEV | access, None)?;
+        }
+        Step::Sys => mount_sys()?,
+    }
+    Ok(())
+}
+
+/// A fresh sysfs lists the sandbox's own network. Where the host masks part of its own, the kernel
+/// allows none, and the job gets the part that programs count processors in.
+fn mount_sys() -> io::Result<()> {
+    let processors = Path::new("/sys/devices/system");
+    if mount("sysfs", "root/sys", "sysfs", PLAIN | MountFlags::NODEV | MountFlags::RDONLY, None).is_err()
+        && processors.exists()
+    {
+        fs::create_dir_all(inside(processors))?;
+        attach(&trees::copy(CWD, processors, None, true)?, &open_inside(processors)?)?;
+    }
+    Ok(())
+}
+
+fn inside(path: &Path) -> PathBuf {
+    Path::new(ROOT).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// A place in the new root. Much of that is the workspace, so no link is followed.
+fn open_inside(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat2(CWD, inside(path), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+fn open_source(path: &Path, source: &Source, passed: &[OwnedFd]) -> io::Result<OwnedFd> {
+    match source {
+        Source::Path { id, read_only } => trees::copy(CWD, path, Some(*id), *read_only),
+        Source::Passed(slot) => passed[*slot].try_clone(),
+    }
+}
+
+fn attach(tree: &OwnedFd, place: &OwnedFd) -> io::Result<()> {
+    attach_at(tree.as_fd(), place.as_fd(), Path::new(""))
+}
+
+pub fn attach_at(tree: BorrowedFd, folder: BorrowedFd, name: &Path) -> io::Result<()> {
+    Ok(move_mount(
+        tree,
+        "",
+        folder,
+        name,
+        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
+    )?)
+}
+
+fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mode = Mode::from_raw_mode(0o644);
+    if contents.is_empty() {
+        return Ok(mknodat(CWD, path, FileType::RegularFile, mode, 0)?);
+    }
+    File::from(rustix::fs::open(
+        path,
+        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+        mode,
+    )?)
+    .write_all(contents)
+}

@@ -1,0 +1,189 @@
+//! The init's life while the job runs, and the job's end.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::PollFlags;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::time::TimeValLike;
+use nix::unistd::{Pid, tcsetpgrp};
+use rustix::process::{WaitOptions, wait};
+
+use super::guards::Guards;
+use super::scratch::Scratch;
+use super::{changes, renames};
+use crate::channel::Channel;
+use crate::protocol::{Ending, Order, Report};
+use crate::sys;
+
+/// A guarded file that is renamed away takes its mount along, and that raises no event.
+const GUARD_INTERVAL: Duration = Duration::from_millis(50);
+const EVERYONE: Pid = Pid::from_raw(-1);
+
+pub struct Watch {
+    job: Pid,
+    children: SignalFd,
+    guards: Guards,
+    terminal: Option<OwnedFd>,
+    scratch: Option<Scratch>,
+    /// Where the job's filter sends the calls that wait for us.
+    listener: Option<OwnedFd>,
+    frozen: bool,
+    ending: Ending,
+}
+
+impl Watch {
+    pub fn new(
+        job: Pid,
+        guards: Guards,
+        terminal: Option<OwnedFd>,
+        scratch: Option<Scratch>,
+        listener: Option<OwnedFd>,
+    ) -> io::Result<Self> {
+        let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self {
+            job,
+            children,
+            guards,
+            terminal,
+            scratch,
+            listener,
+            frozen: false,
+            ending: Ending::default(),
+        })
+    }
+
+    /// Returns when no process of the job is left, whether it ended or the supervisor did.
+    pub fn until_the_end(mut self, supervisor: &Channel) -> Ending {
+        if let Err(error) = self.serve(supervisor) {
+            self.ending.fault.get_or_insert(format!("the sandbox's init failed: {error}"));
+        }
+        loop {
+            let _ = kill(EVERYONE, Signal::SIGKILL);
+            if self.reap(WaitOptions::empty(), supervisor).is_err() {
+                break;
+            }
+        }
+        let (moved_aside, unswept) = self.guards.sweep();
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
+        Ending {
+            cpu_time_ms: usage
+                .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_milliseconds() as u64),
+            peak_resident_bytes: usage.map_or(0, |usage| usage.max_rss() as u64 * 1024),
+            fault: unswept.or(self.ending.fault).or_else(|| self.guards.lapse()),
+            changes: self.scratch.as_ref().map(changes::list),
+            moved_aside,
+            ..self.ending
+        }
+    }
+
+    fn serve(&mut self, supervisor: &Channel) -> io::Result<()> {
+        let mut checked = Instant::now();
+        while self.ending.exit_code.is_none() && self.ending.signal.is_none() && self.ending.fault.is_none() {
+            let [child, order, call, unmount] = self.wait(supervisor)?;
+            if child {
+                self.children.read_signal()?;
+                while self.reap(WaitOptions::NOHANG | WaitOptions::UNTRACED, supervisor).unwrap_or(false) {}
+            }
+            if order {
+                let Ok(order) = supervisor.receive() else { break };
+                self.obey(order.message);
+            }
+            if self.frozen {
+                // A timer of the job's can send it SIGCONT.
+                let _ = kill(EVERYONE, Signal::SIGSTOP);
+            }
+            if call {
+                self.answer_call();
+            }
+            if unmount || checked.elapsed() >= GUARD_INTERVAL {
+                self.ending.fault = self.guards.lapse();
+                checked = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&self, supervisor: &Channel) -> io::Result<[bool; 4]> {
+        let sources = [
+            (Some(self.children.as_fd()), PollFlags::POLLIN),
+            (Some(supervisor.as_fd()), PollFlags::POLLIN),
+            (self.listener.as_ref().map(AsFd::as_fd), PollFlags::POLLIN),
+            (self.guards.mount_table(), PollFlags::POLLPRI),
+        ];
+        let timeout = (self.frozen || self.guards.mount_table().is_some()).then_some(GUARD_INTERVAL);
+        Ok(crate::waiting::any(sources, timeout)?
+            .map(|events| events.intersects(PollFlags::POLLIN | PollFlags::POLLPRI)))
+    }
+
+    /// Reaps one child, if one is ready. Fails when there is none left.
+    fn reap(&mut self, options: WaitOptions, supervisor: &Channel) -> io::Result<bool> {
+        // Children of any kind: a job can clone one that has no exit signal.
+        let Some((pid, status)) = wait(options | WaitOptions::from_bits_retain(libc::__WALL as u32))? else {
+            return Ok(false);
+        };
+        if pid.as_raw_pid() == self.job.as_raw() {
+            match status.stopping_signal() {
+                Some(signal) => {
+                    // A job that makes us its tracer by `PTRACE_TRACEME` would stay stopped.
+                    let _ = nix::sys::ptrace::detach(
+                        self.job,
+                        Signal::try_from(signal).ok().filter(|signal| *signal != Signal::SIGTRAP),
+                    );
+                    if !self.frozen && self.terminal.is_some() {
+                        let _ = supervisor.send(&Report::Stopped { signal }, &[]);
+                    }
+                }
+                None if self.ending.exit_code.is_none() && self.ending.signal.is_none() => {
+                    self.ending.exit_code = status.exit_status().map(|code| code as u8);
+                    self.ending.signal = status.terminating_signal().map(|signal| signal as u8);
+                }
+                None => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// A target that has just gone is no failure.
+    fn obey(&mut self, order: Order) {
+        let _ = match order {
+            Order::Signal { number, whole_group } => {
+                Signal::try_from(number).and_then(|signal| match whole_group {
+                    true => killpg(self.job, signal).or_else(|_| kill(self.job, signal)),
+                    false => kill(self.job, signal),
+                })
+            }
+            Order::Freeze | Order::Thaw => {
+                self.frozen = matches!(order, Order::Freeze);
+                kill(EVERYONE, if self.frozen { Signal::SIGSTOP } else { Signal::SIGCONT })
+            }
+            Order::Kill => kill(EVERYONE, Signal::SIGKILL),
+            Order::Foreground => {
+                let handed = self
+                    .terminal
+                    .as_ref()
+                    .map_or(Err(Errno::ENOTTY), |terminal| tcsetpgrp(terminal, self.job));
+                handed.and_then(|()| killpg(self.job, Signal::SIGCONT))
+            }
+        };
+    }
+
+    /// A caller that has just been killed is no failure either.
+    fn answer_call(&self) {
+        let Some(listener) = &self.listener else { return };
+        let Ok(call) = sys::next_call(listener.as_fd()) else { return };
+        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: -libc::EPERM, flags: 0 };
+        if th_policy::syscalls::RENAME.contains(&call.data.nr.into()) {
+            if let Some(scratch) = self.scratch.as_ref().filter(|scratch| scratch.touched.is_some()) {
+                // If this fails, the kernel gives the job the error.
+                let _ = renames::prepare(&call, scratch);
+            }
+            (answer.error, answer.flags) = (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+        }
+        let _ = sys::answer_call(listener.as_fd(), &answer);
+    }
+}

@@ -1,0 +1,177 @@
+//! Cgroups for one job, made only beneath the caller's own and removed afterwards.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::Usage;
+use crate::Mechanism::{self, CgroupV1, CgroupV2};
+
+const HIERARCHIES: &str = "/sys/fs/cgroup";
+const PREFIX: &str = "th-job-";
+
+#[derive(Clone, Copy)]
+pub enum Controller {
+    Memory(u64),
+    Processes(u64),
+    CpuTime,
+}
+
+#[derive(Default)]
+pub struct Cgroups {
+    groups: Vec<Group>,
+    /// Each controller in use, with its version and folder.
+    meters: Vec<(Controller, Mechanism, PathBuf)>,
+}
+
+struct Group {
+    folder: PathBuf,
+    /// Writing `0` here moves the writer in.
+    entrance: Option<OwnedFd>,
+}
+
+impl Cgroups {
+    /// Puts the job under `controller`, if the caller has a cgroup in which that can be done.
+    pub fn add(&mut self, controller: Controller) -> Option<Mechanism> {
+        let (version, own) = callers_cgroup(controller)?;
+        let known = self.groups.iter().position(|group| group.folder.parent() == Some(&own));
+        let index = match known {
+            Some(index) => index,
+            None => {
+                self.groups.push(Group::make(&own, version).ok()?);
+                self.groups.len() - 1
+            }
+        };
+        let folder = self.groups[index].folder.clone();
+        configure(&folder, controller, version).ok()?;
+        self.meters.push((controller, version, folder));
+        Some(version)
+    }
+
+    pub fn take_entrances(&mut self) -> Vec<OwnedFd> {
+        self.groups.iter_mut().filter_map(|group| group.entrance.take()).collect()
+    }
+
+    pub fn read(&self, usage: &mut Usage) -> io::Result<()> {
+        for (controller, version, folder) in &self.meters {
+            let number = |file, key| number(&folder.join(file), key);
+            match (controller, version) {
+                (Controller::Memory(_), CgroupV1) => {
+                    usage.out_of_memory = number("memory.oom_control", "oom_kill ")? > 0;
+                    usage.peak_memory_bytes = number("memory.max_usage_in_bytes", "")?;
+                }
+                (Controller::Memory(_), _) => {
+                    usage.out_of_memory = number("memory.events", "oom_kill ")? > 0;
+                    usage.peak_memory_bytes = number("memory.peak", "")?;
+                }
+                (Controller::Processes(_), _) => usage.refused_a_process = number("pids.events", "max ")? > 0,
+                (Controller::CpuTime, CgroupV1) => {
+                    usage.cpu_time_ms = number("cpuacct.usage", "")? / 1_000_000
+                }
+                (Controller::CpuTime, _) => usage.cpu_time_ms = number("cpu.stat", "usage_usec ")? / 1000,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn callers_cgroup(controller: Controller) -> Option<(Mechanism, PathBuf)> {
+    let name = match controller {
+        Controller::Memory(_) => "memory",
+        Controller::Processes(_) => "pids",
+        Controller::CpuTime => "cpuacct",
+    };
+    let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let memberships = || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+    let (version, folder) =
+        match memberships().find(|(controllers, _)| controllers.split(',').any(|one| one == name)) {
+            Some((_, path)) => (CgroupV1, Path::new(HIERARCHIES).join(name).join(path)),
+            None => (
+                CgroupV2,
+                Path::new(HIERARCHIES).join(memberships().find(|(controllers, _)| controllers.is_empty())?.1),
+            ),
+        };
+    // A container can show another part of the hierarchy at this path.
+    let members = fs::read_to_string(folder.join("cgroup.procs")).ok()?;
+    members.lines().any(|pid| pid.parse() == Ok(std::process::id())).then_some((version, folder))
+}
+
+fn configure(folder: &Path, controller: Controller, version: Mechanism) -> io::Result<()> {
+    let set = |file, value: u64| {
+        File::options()
+            .write(true)
+            .open(folder.join(file))
+            .and_then(|mut file| io::Write::write_all(&mut file, value.to_string().as_bytes()))
+    };
+    // Without swap accounting the file is absent.
+    let set_swap = |file, value| {
+        set(file, value)
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    };
+    match (controller, version) {
+        (Controller::Memory(bytes), CgroupV1) => {
+            set("memory.limit_in_bytes", bytes)?;
+            set("memory.swappiness", 0)?;
+            set_swap("memory.memsw.limit_in_bytes", bytes)
+        }
+        (Controller::Memory(bytes), _) => {
+            set("memory.max", bytes).and_then(|()| set_swap("memory.swap.max", 0))
+        }
+        (Controller::Processes(count), _) => set("pids.max", count),
+        (Controller::CpuTime, _) => Ok(()),
+    }
+}
+
+fn number(file: &Path, key: &str) -> io::Result<u64> {
+    let text = fs::read_to_string(file)?;
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok());
+    value.ok_or_else(|| io::Error::other(format!("{} lacks {key:?}", file.display())))
+}
+
+impl Group {
+    fn make(own: &Path, version: Mechanism) -> io::Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        static SWEPT: Once = Once::new();
+        SWEPT.call_once(remove_abandoned);
+        let folder =
+            own.join(format!("{PREFIX}{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)));
+        fs::create_dir(&folder)?;
+        let mut group = Self { folder, entrance: None };
+        // In v1 a lone thread moves itself through `tasks` without the kernel's global lock.
+        let entrance = group.folder.join(if version == CgroupV1 { "tasks" } else { "cgroup.procs" });
+        group.entrance = Some(File::options().write(true).open(entrance)?.into());
+        Ok(group)
+    }
+}
+
+/// A killed supervisor leaves its cgroups, empty. The kernel refuses to remove one that is in use.
+fn remove_abandoned() {
+    let parents = [Controller::Memory(0), Controller::Processes(0), Controller::CpuTime].map(callers_cgroup);
+    for entry in
+        parents.into_iter().flatten().filter_map(|(_, own)| fs::read_dir(own).ok()).flatten().flatten()
+    {
+        let name = entry.file_name();
+        let owner = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
+        if owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // A job that was never released is still on its way out.
+        for _ in 0..1000 {
+            match fs::remove_dir(&self.folder) {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                _ => break,
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Adds up the job's process tree from the sandbox's own procfs.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufReader, Seek};
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use nix::sys::statfs::fstatfs;
+use procfs::process::{Process, all_processes_with_root};
+use procfs::{FromBufRead, SharedMemorySegments};
+
+const INIT: i32 = 1;
+
+pub struct Sampler {
+    proc: OwnedFd,
+    tmpfs: OwnedFd,
+    shared_segments: Option<File>,
+    /// Each live process's own CPU ticks, by id and start time, and the sum for those that have gone.
+    ticks: HashMap<(i32, u64), u64>,
+    ticks_of_the_gone: u64,
+}
+
+#[derive(Default)]
+pub struct Sample {
+    pub tasks: u64,
+    pub cpu_time_ms: u64,
+    pub memory_bytes: u64,
+}
+
+/// Private memory, and memory that is backed by tmpfs or shared.
+#[derive(Default)]
+struct Memory {
+    private: u64,
+    shared: u64,
+}
+
+impl Sampler {
+    pub fn new(mut handles: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
+        let (Some(proc), Some(tmpfs)) = (handles.next(), handles.next()) else {
+            return Err(io::Error::other("the sandbox sent no procfs"));
+        };
+        Ok(Self {
+            proc,
+            tmpfs,
+            shared_segments: handles.next().map(File::from),
+            ticks: HashMap::new(),
+            ticks_of_the_gone: 0,
+        })
+    }
+
+    /// Memory is measured only against a limit.
+    pub fn sample(&mut self, memory_limit: Option<u64>) -> io::Result<Sample> {
+        let mut sample = Sample::default();
+        let (mut ticks, mut reaped_ticks) = (HashMap::new(), 0);
+        for process in self.processes()? {
+            // It may have gone since the listing.
+            let Ok(stat) = process.stat() else { continue };
+            reaped_ticks += (stat.cutime + stat.cstime) as u64;
+            if process.pid != INIT {
+                sample.tasks += stat.num_threads as u64;
+                ticks.insert((process.pid, stat.starttime), stat.utime + stat.stime);
+            }
+        }
+        self.ticks_of_the_gone +=
+            self.ticks.iter().filter(|(id, _)| !ticks.contains_key(id)).map(|(_, ticks)| ticks).sum::<u64>();
+        self.ticks = ticks;
+        // The kernel forgets the time of a child that nobody waits for, and we miss the briefest.
+        let total = self.ticks.values().sum::<u64>() + reaped_ticks.max(self.ticks_of_the_gone);
+        sample.cpu_time_ms = total * 1000 / procfs::ticks_per_second();
+
+        if let Some(limit) = memory_limit {
+            let stored = self.stored_bytes()?;
+            // Mapped files of the tmpfs would otherwise count twice.
+            let total = |Memory { private, shared }| private + shared.max(stored);
+            sample.memory_bytes = total(self.memory(resident)?);
+            if sample.memory_bytes > limit {
+                // Forked processes share pages. Dividing those up is slow, so it waits until it matters.
+                sample.memory_bytes =
+                    total(self.memory(|process| proportional(process).or_else(|| resident(process)))?);
+            }
+        }
+        Ok(sample)
+    }
+
+    fn processes(&self) -> io::Result<impl Iterator<Item = Process>> {
+        Ok(all_processes_with_root(format!("/proc/self/fd/{}/", self.proc.as_raw_fd()))
+            .map_err(io::Error::other)?
+            .flatten())
+    }
+
+    fn memory(&self, measure: impl Fn(&Process) -> Option<Memory>) -> io::Result<Memory> {
+        let parts =
+            self.processes()?.filter(|process| process.pid != INIT).filter_map(|process| measure(&process));
+        Ok(parts.fold(Memory::default(), |sum, part| Memory {
+            private: sum.private + part.private,
+            shared: sum.shared + part.shared,
+        }))
+    }
+
+    /// Memory that needs no process to hold it: the tmpfs and System V segments.
+    fn stored_bytes(&mut self) -> io::Result<u64> {
+        let tmpfs = fstatfs(&self.tmpfs)?;
+        let mut bytes = (tmpfs.blocks() - tmpfs.blocks_free()) * tmpfs.block_size() as u64;
+        if let Some(file) = &mut self.shared_segments {
+            file.rewind()?;
+            let SharedMemorySegments(segments) =
+                FromBufRead::from_buf_read(BufReader::new(file)).map_err(io::Error::other)?;
+            bytes += segments.iter().map(|segment| segment.rss + segment.swap).sum::<u64>();
+        }
+        Ok(bytes)
+    }
+}
+
+fn resident(process: &Process) -> Option<Memory> {
+    // When the main thread has exited, only the others still show the process's memory.
+    let others = || {
+        process
+            .tasks()
+            .ok()?
+            .flatten()
+            .find_map(|task| task.status().ok().filter(|status| status.rssanon.is_some()))
+    };
+    let status = process.status().ok().filter(|status| status.rssanon.is_some()).or_else(others)?;
+    let private = status.rssanon? + status.vmswap.unwrap_or(0) + status.vmpte.unwrap_or(0);
+    Some(Memory { private: private * 1024, shared: status.rssshmem? * 1024 })
+}
+
+fn proportional(process: &Process) -> Option<Memory> {
+    let rollup = process.smaps_rollup().ok()?.memory_map_rollup.into_iter().next()?.extension.map;
+    let page_tables = process.status().ok()?.vmpte? * 1024;
+    Some(Memory {
+        private: rollup.get("Pss_Anon")? + rollup.get("SwapPss")? + page_tables,
+        shared: *rollup.get("Pss_Shmem")?,
+    })
+}

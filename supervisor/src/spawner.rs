@@ -1,0 +1,118 @@
+//! Clones the init of each sandbox, always from a process with one thread.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::{Mutex, PoisonError};
+
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use crate::channel::Channel;
+use crate::failure::{During, Failure, Refusal, Stage};
+use crate::init;
+use crate::sys::{self, OneThread};
+
+/// The init unshares the network itself, while the supervisor goes on to plan.
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWPID)
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS)
+    .union(CloneFlags::CLONE_NEWCGROUP);
+
+/// Inits whose job is gone, and whose namespaces the kernel is still taking down.
+static DYING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+pub enum Spawner {
+    /// Clones this process, which must have one thread at the time.
+    Direct,
+    /// Asks a small copy of this process that was made at start-up.
+    Helper(Mutex<Helper>),
+}
+
+pub struct Helper(Process);
+
+/// A child that ends when its channel closes. That, and not the parent-death signal, is what ends
+/// a sandbox with its supervisor: it has no early gap, and follows no single thread.
+pub struct Process {
+    pub pid: Pid,
+    pub channel: Channel,
+}
+
+impl Spawner {
+    /// For a program with threads. Call it before the first thread starts and before any key or
+    /// job is read: a sandbox's init is a copy of the process as it is now.
+    pub fn for_threads() -> Result<Self, Refusal> {
+        let start = || {
+            let (channel, theirs) = Channel::pair()?;
+            let keep = [theirs.as_raw_fd()];
+            let pid = sys::fork(&OneThread::check()?, CloneFlags::empty(), None, &keep, |alone| {
+                serve(alone, &theirs)
+            })?;
+            std::io::Result::Ok(Self::Helper(Mutex::new(Helper(Process { pid, channel }))))
+        };
+        Ok(start().during(Stage::Namespaces)?)
+    }
+
+    pub(crate) fn spawn(&self) -> Result<Process, Failure> {
+        reap(WaitPidFlag::WNOHANG);
+        let (channel, theirs) = Channel::pair().during(Stage::Channel)?;
+        let pid = match self {
+            Self::Direct => {
+                clone_init(&OneThread::check().during(Stage::Namespaces)?, CloneFlags::empty(), &theirs)?
+            }
+            Self::Helper(helper) => {
+                let Helper(helper) = &*helper.lock().unwrap_or_else(PoisonError::into_inner);
+                helper.channel.send(&(), &[theirs.as_fd()]).during(Stage::Channel)?;
+                helper.channel.receive::<Result<i32, Failure>>().during(Stage::Channel)?.message?
+            }
+        };
+        Ok(Process { pid: Pid::from_raw(pid), channel })
+    }
+}
+
+fn clone_init(alone: &OneThread, flags: CloneFlags, channel: &Channel) -> Result<i32, Failure> {
+    // With no exit signal, a caller that ignores SIGCHLD cannot lose the child and free its id.
+    let pid =
+        sys::fork(alone, NAMESPACES | flags, None, &[channel.as_raw_fd()], |alone| init::run(alone, channel));
+    pid.map(Pid::as_raw).during(Stage::Namespaces)
+}
+
+fn serve(alone: &OneThread, requests: &Channel) {
+    if init::let_go_of_stdio().is_err() || SigSet::all().thread_block().is_err() {
+        return;
+    }
+    while let Some(theirs) = requests.receive::<()>().ok().and_then(|mut request| request.descriptors.pop()) {
+        // The supervisor becomes the parent, so the id stays the init's until it reaps it.
+        if requests.send(&clone_init(alone, CloneFlags::CLONE_PARENT, &theirs.into()), &[]).is_err() {
+            return;
+        }
+    }
+}
+
+impl Process {
+    /// Ends the init and, with it, everything in its namespace. Returns when they are gone.
+    pub fn destroy(&self) {
+        let _ = kill(self.pid, Signal::SIGKILL);
+        let exited = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+        while nix::sys::wait::waitid(nix::sys::wait::Id::Pid(self.pid), exited) == Err(nix::Error::EINTR) {}
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        DYING.lock().unwrap_or_else(PoisonError::into_inner).push(self.pid);
+    }
+}
+
+fn reap(flags: WaitPidFlag) {
+    let is_alive = |pid: &Pid| waitpid(*pid, Some(flags | WaitPidFlag::__WALL)) == Ok(WaitStatus::StillAlive);
+    DYING.lock().unwrap_or_else(PoisonError::into_inner).retain(is_alive);
+}
+
+/// Waits until the kernel has taken down every finished sandbox. Their jobs are gone already; a
+/// program calls this last, so that it leaves no child behind.
+pub fn wait_for_teardown() {
+    reap(WaitPidFlag::empty());
+}

@@ -1,0 +1,251 @@
+//! Hashes the job's output, and passes it on or keeps it.
+//!
+//! A write to the caller's stdout can block for ever, so it happens on a thread of its own, which
+//! starts with the first byte. The supervisor goes on watching and timing the job meanwhile.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use nix::poll::PollFlags;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use rustix::buffer::spare_capacity;
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::io::{Errno, read, write};
+use rustix::pipe::fcntl_setpipe_size;
+use sha2::{Digest, Sha256};
+
+use crate::{Output, StreamDigest, waiting};
+
+const CHUNK: usize = 128 << 10;
+/// Once this much has gone through, the pipe grows to it, so that the job waits less.
+const BULK: u64 = 1 << 20;
+
+/// What all of a job's streams share: the output limit, and a way to wake the supervisor.
+pub struct Budget {
+    limit: u64,
+    used: AtomicU64,
+    fault: OnceLock<String>,
+    news: EventFd,
+}
+
+impl Budget {
+    pub fn new(limit: Option<u64>) -> io::Result<Self> {
+        let news = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        Ok(Self { limit: limit.unwrap_or(u64::MAX), used: AtomicU64::new(0), fault: OnceLock::new(), news })
+    }
+
+    /// How many of these bytes are within the limit.
+    fn spend(&self, bytes: usize) -> usize {
+        let before = self.used.fetch_add(bytes as u64, Ordering::SeqCst);
+        self.limit.saturating_sub(before).min(bytes as u64) as usize
+    }
+
+    pub fn overflowed(&self) -> bool {
+        self.used.load(Ordering::SeqCst) > self.limit
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.fault.get().cloned()
+    }
+
+    pub fn news(&self) -> BorrowedFd<'_> {
+        self.news.as_fd()
+    }
+
+    pub fn clear_news(&self) {
+        let _ = self.news.read();
+    }
+}
+
+pub enum Sink {
+    Forward(BorrowedFd<'static>),
+    /// Keep this many bytes: the head and the tail.
+    Keep(usize),
+}
+
+#[derive(Default)]
+struct Tally {
+    hash: Sha256,
+    length: u64,
+    cut: bool,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+}
+
+#[derive(Default)]
+struct Shared {
+    tally: Mutex<Tally>,
+    done: AtomicBool,
+}
+
+/// Moves one stream along.
+struct Pump {
+    source: OwnedFd,
+    sink: Sink,
+    buffer: Vec<u8>,
+    budget: Arc<Budget>,
+    shared: Arc<Shared>,
+}
+
+pub struct Stream {
+    /// `None` once it has ended or a thread has it.
+    pump: Option<Pump>,
+    thread: Option<JoinHandle<()>>,
+    shared: Arc<Shared>,
+}
+
+impl Stream {
+    pub fn new(source: OwnedFd, sink: Sink, budget: Arc<Budget>) -> io::Result<Self> {
+        fcntl_setfl(&source, OFlags::NONBLOCK)?;
+        let shared = Arc::new(Shared::default());
+        Ok(Self {
+            pump: Some(Pump { source, sink, buffer: Vec::new(), budget, shared: shared.clone() }),
+            thread: None,
+            shared,
+        })
+    }
+
+    pub fn source(&self) -> Option<BorrowedFd<'_>> {
+        self.pump.as_ref().map(|pump| pump.source.as_fd())
+    }
+
+    pub fn advance(&mut self, events: PollFlags) -> io::Result<()> {
+        // A hang-up with nothing to read just drops the pump.
+        let Some(mut pump) = self.pump.take().filter(|_| events.contains(PollFlags::POLLIN)) else {
+            return Ok(());
+        };
+        match pump.sink {
+            Sink::Keep(_) => self.pump = (pump.step() != Step::Ended).then_some(pump),
+            Sink::Forward(destination) => {
+                self.thread = Some(thread::Builder::new().spawn(move || pump.forward(destination))?)
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.shared.done.load(Ordering::SeqCst)
+    }
+
+    pub fn finish(self) -> Output {
+        let done = self.is_done();
+        if let Some(thread) = self.thread.filter(|_| done) {
+            let _ = thread.join();
+        }
+        let Tally { hash, length, cut, mut head, tail } = std::mem::take(&mut *self.shared.tally());
+        let mut tail = Vec::from(tail);
+        if !cut {
+            head.append(&mut tail);
+        }
+        let digest = StreamDigest {
+            sha256: hex::encode(hash.finalize()),
+            byte_length: length,
+            truncated: cut || !done,
+        };
+        Output { digest, head, tail }
+    }
+}
+
+impl Shared {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(PartialEq)]
+enum Step {
+    Moved,
+    Idle,
+    Ended,
+}
+
+impl Pump {
+    fn forward(&mut self, destination: BorrowedFd) {
+        loop {
+            match self.step() {
+                Step::Moved => {}
+                Step::Ended => break,
+                Step::Idle => {
+                    let sources = [
+                        (Some(self.source.as_fd()), PollFlags::POLLIN),
+                        (Some(destination), PollFlags::empty()),
+                    ];
+                    // When the reader goes, closing our end tells the job, as it would have been told.
+                    if waiting::any(sources, None)
+                        .is_ok_and(|[ours, theirs]| ours.is_empty() && !theirs.is_empty())
+                    {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    fn step(&mut self) -> Step {
+        self.buffer.clear();
+        self.buffer.reserve(CHUNK);
+        let length = match read(&self.source, spare_capacity(&mut self.buffer)) {
+            Err(Errno::AGAIN | Errno::INTR) => return Step::Idle,
+            // A terminal ends with `EIO`.
+            Ok(0) | Err(_) => return Step::Ended,
+            Ok(length) => length,
+        };
+        let bytes = &self.buffer[..self.budget.spend(length)];
+        let mut tally = self.shared.tally();
+        tally.hash.update(bytes);
+        if tally.length < BULK && tally.length + bytes.len() as u64 >= BULK {
+            let _ = fcntl_setpipe_size(&self.source, BULK as usize);
+        }
+        tally.length += bytes.len() as u64;
+        let mut whole = bytes.len() == length;
+        match self.sink {
+            Sink::Keep(keep) => tally.keep(bytes, keep),
+            Sink::Forward(destination) => {
+                drop(tally);
+                if let Err(errno) = write_all(destination, bytes) {
+                    whole = false;
+                    if !matches!(errno, Errno::PIPE | Errno::CONNRESET) {
+                        let _ = self.budget.fault.set(format!("cannot pass on the job's output: {errno}"));
+                    }
+                }
+                tally = self.shared.tally();
+            }
+        }
+        tally.cut |= !whole;
+        if whole { Step::Moved } else { Step::Ended }
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        self.shared.done.store(true, Ordering::SeqCst);
+        let _ = self.budget.news.write(1);
+    }
+}
+
+impl Tally {
+    fn keep(&mut self, bytes: &[u8], keep: usize) {
+        let (for_head, rest) = bytes.split_at(bytes.len().min(keep.div_ceil(2) - self.head.len()));
+        self.head.extend(for_head);
+        self.tail.extend(&rest[rest.len().saturating_sub(keep / 2)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(keep / 2));
+        self.cut |= self.length > keep as u64;
+    }
+}
+
+/// The caller may have left its descriptor non-blocking.
+fn write_all(destination: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        match write(destination, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::AGAIN) => drop(waiting::any([(Some(destination), PollFlags::POLLOUT)], None)),
+            Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(())
+}
