@@ -1,0 +1,70 @@
+"""The tests run as root, and drive the binary that $TH names as root and as an ordinary user."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from harness import ORDINARY_USER, User
+
+
+@contextmanager
+def folder() -> Iterator[Path]:
+    # Not under /tmp, which a job has its own of.
+    path = Path(tempfile.mkdtemp(prefix="th-test-", dir="/var/tmp"))
+    path.chmod(0o755)
+    try:
+        yield path
+    finally:
+        subprocess.run(["rm", "-rf", path], check=True)
+
+
+@pytest.fixture(scope="session")
+def binary() -> Iterator[Path]:
+    """A copy that every user can reach."""
+    assert os.geteuid() == 0, "run the tests as root: see tests/run"
+    with folder() as path:
+        yield Path(shutil.copy(os.environ["TH"], path / "th"))
+
+
+@contextmanager
+def new_user(name: str, binary: Path) -> Iterator[User]:
+    account = pwd.getpwnam(name)
+    with folder() as top:
+        user = User(account, binary, top, {})
+        for path in (top, user.workspace, user.home, user.outside):
+            path.mkdir(exist_ok=True)
+            os.chown(path, account.pw_uid, account.pw_gid)
+        user.env = {
+            "PATH": f"{binary.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
+            "HOME": str(user.home),
+            "USER": name,
+            "LANG": "C.UTF-8",
+            "TH_STATE_DIR": str(user.state),
+            "OUTSIDE": str(user.outside),
+        }
+        yield user
+
+
+@pytest.fixture(params=["root", ORDINARY_USER], ids=["root", "user"])
+def user(request: pytest.FixtureRequest, binary: Path) -> Iterator[User]:
+    """Each of the two kinds of user in turn."""
+    with new_user(request.param, binary) as made:
+        yield made
+
+
+@pytest.fixture
+def root(binary: Path) -> Iterator[User]:
+    with new_user("root", binary) as made:
+        yield made
+
+
+@pytest.fixture
+def ordinary(binary: Path) -> Iterator[User]:
+    with new_user(ORDINARY_USER, binary) as made:
+        yield made
