@@ -1,13 +1,22 @@
 //! The `th` binary. It parses and presents, and decides nothing.
 #![forbid(unsafe_code)]
 
+mod key;
+mod log;
 mod plan;
 mod policy_flags;
+mod present;
 mod run;
+mod sandbox_status;
+mod show;
+mod verify;
+mod workspace;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::present::exit_code;
 
 /// Runs a command inside a boundary that it builds and measures, and signs the proof.
 #[derive(Parser)]
@@ -21,6 +30,28 @@ struct Cli {
 enum Command {
     /// Run a command with no network, and sign a receipt
     Run(run::Args),
+    /// Build a sandbox, measure it, and say whether this host can attest no network
+    SandboxStatus(sandbox_status::Args),
+    /// List receipts, newest first
+    Log(log::Args),
+    /// Show one receipt, and what the policy kept from a job that failed
+    Show(show::Args),
+    /// Print the public key that verifies your receipts, as PEM
+    Key(key::Args),
+    /// Check signatures, readings and the ledger's chain
+    Verify(verify::Args),
+    /// The code-run gate
+    #[command(subcommand)]
+    Code(Code),
+    /// Keep and audit evidence in a workspace
+    #[command(subcommand)]
+    Workspace(workspace::Command),
+}
+
+#[derive(Subcommand)]
+enum Code {
+    /// The same as `th sandbox-status`
+    SandboxStatus(sandbox_status::Args),
 }
 
 fn main() -> ExitCode {
@@ -36,5 +67,13 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> ExitCode {
     match command {
         Command::Run(args) => run::run(args),
+        Command::SandboxStatus(args) | Command::Code(Code::SandboxStatus(args)) => {
+            exit_code(sandbox_status::run(args))
+        }
+        Command::Log(args) => exit_code(log::run(args)),
+        Command::Show(args) => exit_code(show::run(args)),
+        Command::Key(args) => exit_code(key::run(args)),
+        Command::Verify(args) => exit_code(verify::run(args)),
+        Command::Workspace(command) => exit_code(workspace::run(command)),
     }
 }

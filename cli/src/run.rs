@@ -1,14 +1,17 @@
 //! `th run`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use th_evidence::{Order, Runner};
 use th_policy::{Host, Plan, Policy, Request};
-use th_supervisor::{Blank, ChangeKind, Job, Outcome, Spawner, Wiring};
+use th_supervisor::{Blank, ChangeKind, Outcome, Spawner, Wiring};
 
 use crate::plan::{self, shown};
 use crate::policy_flags::PolicyFlags;
+use crate::present::warn;
 
 /// `th` refused or failed. Bad usage is this too, since 2 could be the job's own code.
 const REFUSED: u8 = 125;
@@ -19,6 +22,15 @@ const REFUSED: u8 = 125;
 pub struct Args {
     #[command(flatten)]
     policy: PolicyFlags,
+    /// Also write the receipt to this file
+    #[arg(long, value_name = "FILE")]
+    receipt: Option<PathBuf>,
+    /// Hash this file or folder before the run
+    #[arg(long, value_name = "PATH")]
+    input: Vec<PathBuf>,
+    /// Hash this file or folder before and after: what the run made is a subject of the receipt
+    #[arg(long, value_name = "PATH")]
+    artifact: Vec<PathBuf>,
     /// Print the resolved plan, and run nothing
     #[arg(long)]
     plan: bool,
@@ -45,7 +57,7 @@ pub fn from_command_line() -> ExitCode {
 
 pub fn run(args: Args) -> ExitCode {
     ExitCode::from(try_run(args).unwrap_or_else(|(code, reason)| {
-        eprintln!("th: {reason}");
+        warn(reason);
         code
     }))
 }
@@ -56,22 +68,42 @@ fn try_run(args: Args) -> Result<u8, (u8, String)> {
         return Ok(0);
     }
     let blank = (!args.plan).then(|| Blank::start(&Spawner::Direct));
-    let resolve = || {
-        let host = Host::current()?;
-        let request =
-            Request { command: args.command, policy: args.policy.into_policy(&host)?, ..Request::default() };
-        Plan::resolve(&request, &host)
+    let unplanned = |error: th_policy::Error| (error.exit_code(), error.to_string());
+    let runner = Runner::new(Host::current().map_err(unplanned)?);
+    let policy = args.policy.into_policy(runner.host());
+    let mut order = Order {
+        request: Request { command: args.command, ..Request::default() },
+        receipt_file: args.receipt,
+        inputs: args.input,
+        artifacts: args.artifact,
+        ..Order::default()
     };
-    let plan = resolve().map_err(|error| (error.exit_code(), error.to_string()))?;
     let Some(blank) = blank else {
+        order.request.policy = policy.map_err(unplanned)?;
+        let plan = Plan::resolve(&order.request, runner.host()).map_err(unplanned)?;
         return plan::print(&plan, args.json).map(|()| 0).map_err(|error| (REFUSED, error.to_string()));
     };
-    let outcome = blank
-        .build(&plan.view, &plan.limits, Wiring::Relayed)
-        .and_then(|sandbox| sandbox.run(&plan, Job::default()));
-    let outcome = outcome.map_err(|refusal| (refusal.exit_code, refusal.reason))?;
-    report(&outcome);
-    Ok(outcome.exit_code())
+    let recorded = match policy {
+        Ok(policy) => {
+            order.request.policy = policy;
+            runner.run(blank, Wiring::Relayed, order)
+        }
+        Err(error) => {
+            // The message can quote a line of the policy file, and that can hold a variable's value.
+            warn(&error);
+            runner.refuse(&order, "the policy file cannot be used".into(), error.exit_code())
+        }
+    };
+    let recorded = recorded.map_err(|error| (REFUSED, error.to_string()))?;
+    recorded.outcome.iter().for_each(report);
+    for artifact in &recorded.run.artifacts {
+        artifact
+            .problem
+            .iter()
+            .for_each(|problem| warn(format_args!("--artifact {}: {problem}", artifact.path)));
+    }
+    recorded.run.execution.reason.iter().for_each(warn);
+    Ok(recorded.exit_code)
 }
 
 /// Says what the caller would otherwise miss. A plain run says nothing.
@@ -95,8 +127,5 @@ fn report(outcome: &Outcome) {
             shown(&moved.path),
             shown(&moved.to)
         );
-    }
-    if let Some(reason) = &outcome.execution.reason {
-        eprintln!("th: {reason}");
     }
 }

@@ -33,6 +33,8 @@ pub enum Wiring {
     Relayed,
     /// Stdin is given, and output is kept.
     Captured,
+    /// As `Captured`, with stderr in the same stream as stdout.
+    Merged,
 }
 
 /// Where the job's stdout or stderr goes.
@@ -95,7 +97,7 @@ impl Stdio {
             .map(|reader| parcel.add(reader));
         let mut outlets = [Outlet::Terminal, Outlet::Terminal];
         for index in [1, 2].into_iter().filter(|index| !on_terminal[*index]) {
-            if index == 2 && wiring == Wiring::Relayed && destinations[1] == destinations[2] {
+            if index == 2 && wiring != Wiring::Captured && destinations[1] == destinations[2] {
                 (outlets[1], slots[2]) = (Outlet::WithStdout, slots[1]);
             } else {
                 let (reader, writer) = pipe()?;
