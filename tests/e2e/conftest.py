@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from containers import TRUTH, Compose, new_compose
 from harness import ORDINARY_USER, User
 
 
@@ -68,3 +69,23 @@ def root(binary: Path) -> Iterator[User]:
 def ordinary(binary: Path) -> Iterator[User]:
     with new_user(ORDINARY_USER, binary) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def compose(binary: Path) -> Iterator[Compose]:
+    with folder() as context, new_compose(context, binary) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def image(compose: Compose) -> str:
+    """The runtime image, with the binary under test."""
+    return compose.image()
+
+
+@pytest.fixture
+def mounted() -> Iterator[Path]:
+    """A folder of the host for a container's workspace."""
+    with folder() as path:
+        os.chown(path, TRUTH, TRUTH)
+        yield path

@@ -1,0 +1,35 @@
+# The build context is the top of the checkout. docs/images.md describes the targets and arguments.
+ARG BASE=debian:bookworm-slim
+ARG RUST=rust:1.95-slim-bookworm
+
+FROM ${RUST} AS build
+WORKDIR /source
+COPY . .
+# A file in the build context to take in place of compiling.
+ARG BINARY=
+ARG PROFILE=release
+RUN if [ -n "$BINARY" ]; then install -D "$BINARY" /built/bin/th; \
+    else cargo install --locked --path cli --profile "$PROFILE" --target-dir target --root /built; fi
+
+FROM ${BASE} AS runtime
+# Debian's packages to add, such as the engines.
+ARG PACKAGES=
+RUN if [ -n "$PACKAGES" ]; then apt-get update -qq \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $PACKAGES \
+    && rm -rf /var/lib/apt/lists/*; fi
+# Any user may make the state folder, since a container often takes the id of its workspace's owner.
+RUN useradd --uid 10001 --create-home truth && install -d -o truth -g truth /workspace && install -d -m 1777 /state
+COPY --from=build /built/bin/th /usr/local/bin/th
+ENV TRUTH_HARNESS_CONTAINER=1 TRUTH_HARNESS_MAXIMA=maxima-sage XDG_STATE_HOME=/state
+USER 10001:10001
+WORKDIR /workspace
+CMD ["th", "doctor"]
+
+FROM build AS verify
+RUN apt-get update -qq && apt-get install -qq --no-install-recommends git && useradd --uid 10001 --create-home truth
+RUN cargo test --locked --workspace --no-run && chown -R truth .
+ENV TRUTH_HARNESS_CONTAINER=1 PATH=/built/bin:$PATH
+USER 10001:10001
+CMD ["sh", "-ec", "cargo test --frozen --workspace; th doctor; th run -- true; th verify --require-sandbox"]
+
+FROM runtime

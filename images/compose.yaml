@@ -1,0 +1,33 @@
+# Run from the folder that is to be the workspace. docs/images.md lists the services and variables.
+x-build-arguments: &build-arguments
+  BASE: ${TH_BASE_IMAGE:-debian:bookworm-slim}
+  RUST: ${TH_RUST_IMAGE:-rust:1.95-slim-bookworm}
+  BINARY: ${TH_BINARY:-}
+
+x-build: &build
+  context: ..
+  dockerfile: images/Dockerfile
+  target: runtime
+  args: *build-arguments
+
+x-hardened: &hardened
+  build: *build
+  user: ${TH_USER:-10001:10001}
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  pids_limit: 1024
+  volumes:
+    - ${PWD:?run from a shell that exports PWD}:/workspace
+    # The key and the ledger, which no job may reach.
+    - state:/state
+
+x-offline: &offline
+  <<: *hardened
+  network_mode: none
+
+services:
+  truth-harness:
+    <<: *offline
+
+volumes:
+  state:
