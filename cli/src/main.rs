@@ -1,6 +1,7 @@
 //! The `th` binary. It parses and presents, and decides nothing.
 #![forbid(unsafe_code)]
 
+mod engines;
 mod key;
 mod log;
 mod plan;
@@ -43,6 +44,8 @@ enum Command {
     /// The code-run gate
     #[command(subcommand)]
     Code(Code),
+    #[command(flatten)]
+    Engines(engines::Command),
     /// Keep and audit evidence in a workspace
     #[command(subcommand)]
     Workspace(workspace::Command),
@@ -74,6 +77,7 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Show(args) => exit_code(show::run(args)),
         Command::Key(args) => exit_code(key::run(args)),
         Command::Verify(args) => exit_code(verify::run(args)),
+        Command::Engines(command) => exit_code(engines::run(command)),
         Command::Workspace(command) => exit_code(workspace::run(command)),
     }
 }

@@ -76,7 +76,7 @@ fn is_invisible(character: char) -> bool {
 }
 
 /// A saved file's bytes without a UTF-8 byte-order mark.
-pub(crate) fn without_mark(bytes: &[u8]) -> Result<&[u8], &'static str> {
+pub fn without_mark(bytes: &[u8]) -> Result<&[u8], &'static str> {
     match bytes {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] if bytes.iter().any(|byte| *byte != 0) => {
             Err("it is saved as UTF-16. Save it as UTF-8")

@@ -34,6 +34,11 @@ impl Cancel {
         // Only an overflow of the counter fails, and then it is set already.
         let _ = self.0.write(1);
     }
+
+    pub fn is_cancelled(&self) -> bool {
+        let events = waiting::any([(Some(self.0.as_fd()), PollFlags::POLLIN)], Some(Duration::ZERO));
+        events.is_ok_and(|[events]| !events.is_empty())
+    }
 }
 
 /// Why the supervisor ended the job.

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from checks import ENGINE_VARIABLES, Checks
 from containers import TRUTH, Compose, new_compose
 from harness import ORDINARY_USER, User
 
@@ -89,3 +90,17 @@ def mounted() -> Iterator[Path]:
     with folder() as path:
         os.chown(path, TRUTH, TRUTH)
         yield path
+
+
+@pytest.fixture(scope="session")
+def engine_state() -> Iterator[Path]:
+    """Shared, so that Lean's two stages are compiled once."""
+    with folder() as path:
+        shutil.chown(path, ORDINARY_USER)
+        yield path / "state"
+
+
+@pytest.fixture
+def checks(ordinary: User, engine_state: Path) -> Checks:
+    ordinary.env |= ENGINE_VARIABLES | {"TH_STATE_DIR": str(engine_state)}
+    return Checks(ordinary)

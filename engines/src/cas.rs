@@ -1,0 +1,222 @@
+//! Algebra checks: a result must convince SymPy and a second, independent engine.
+
+mod ask;
+mod engines;
+mod expression;
+mod parser;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::ask::understand;
+pub use self::engines::Opinion;
+use self::engines::Reply;
+pub(crate) use self::engines::job;
+use self::expression::{Expr, Variables};
+use crate::job::Stop;
+use crate::label::{Earned, Verdict};
+use crate::session::Session;
+use crate::text::excerpt;
+use crate::{Engine, Error, Findings, SourceId, Status};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CasQuestion {
+    pub operation: Operation,
+    pub expression: String,
+    /// Absent when SymPy is to compute it, and in a record when it could not.
+    pub result: Option<String>,
+    /// By default `x`, or the expression's only variable. A record always names it.
+    pub variable: Option<String>,
+    /// The engine that must agree with SymPy.
+    pub cas: Cas,
+    /// SymPy computed the result, for `th ask`.
+    #[serde(default)]
+    pub computed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    Simplify,
+    Factor,
+    Expand,
+    Differentiate,
+    Integrate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cas {
+    #[default]
+    Maxima,
+    Sage,
+}
+
+impl CasQuestion {
+    pub(crate) fn engines(&self) -> [Engine; 2] {
+        [if self.cas == Cas::Sage { Engine::Sage } else { Engine::Maxima }, Engine::Sympy]
+    }
+
+    /// There is no file, so the hash covers the question's own words.
+    pub(crate) fn source(&self) -> SourceId {
+        let words = serde_json::json!([self.operation, self.expression, self.result, self.variable]);
+        SourceId { path: "(expression)".into(), sha256: th_evidence::sha256(words.to_string()) }
+    }
+}
+
+/// SymPy and the second engine each showed the equality, and the result has the form asked for.
+#[derive(Debug)]
+pub(crate) struct Agreed(());
+
+/// SymPy computed the result and confirmed it, and the second engine had no say.
+#[derive(Debug)]
+pub(crate) struct Computed(());
+
+/// A question, parsed.
+pub(crate) struct Problem {
+    operation: Operation,
+    expression: Expr,
+    result: Option<Expr>,
+    variable: usize,
+    variables: Variables,
+}
+
+impl Problem {
+    /// Also settles the question's variable.
+    pub fn read(question: &mut CasQuestion) -> Result<Self, Error> {
+        let mut variables = Variables::default();
+        let parse = |part, text: &str, variables: &mut _| {
+            parser::parse(text, variables).map_err(|error| Error::Syntax { part, error })
+        };
+        let expression = parse("expression", &question.expression, &mut variables)?;
+        let is_calculus = matches!(question.operation, Operation::Differentiate | Operation::Integrate);
+        let name = match (&question.variable, &variables.names[..]) {
+            (Some(name), _) | (None, [name]) => name.trim().to_owned(),
+            (None, names) if is_calculus && !names.is_empty() && !names.contains(&"x".into()) => {
+                return Err(Error::Input(format!(
+                    "the expression has no x: name the variable, one of {}",
+                    names.join(", ")
+                )));
+            }
+            (None, _) => "x".into(),
+        };
+        let Expr::Variable(variable) = parse("variable", &name, &mut variables)? else {
+            return Err(Error::Input(format!("{name:?} is not the name of a variable")));
+        };
+        question.variable = Some(name);
+        let result = match (&question.result, question.computed) {
+            (_, true) => None,
+            (Some(result), false) => Some(parse("result", result, &mut variables)?),
+            (None, false) => return Err(Error::Input("a check needs a result".into())),
+        };
+        Ok(Self { operation: question.operation, expression, result, variable, variables })
+    }
+}
+
+pub(crate) fn check(
+    session: &Session,
+    mut problem: Problem,
+    question: &mut CasQuestion,
+    findings: &mut Findings,
+) -> Result<Verdict, Stop> {
+    for (name, meant) in
+        [("e", "E for Euler's number"), ("i", "sqrt(-1)"), ("I", "sqrt(-1)"), ("Pi", "pi"), ("PI", "pi")]
+    {
+        if problem.variables.names.iter().any(|known| known == name) {
+            findings
+                .warnings
+                .push(format!("`{name}` is read as a variable: for the constant, write {meant}"));
+        }
+    }
+    if !question.computed {
+        // Neither starts unless both are there.
+        question.engines().into_iter().try_for_each(|engine| session.find(engine).map(drop))?;
+    } else {
+        question.result = None;
+        match compute(session, &mut problem)? {
+            Ok(result) => question.result = Some(result),
+            Err(problem) => {
+                return Ok(Verdict::unverified(Status::Failed, format!("SymPy gave no result: {problem}")));
+            }
+        }
+    }
+    let [second, _] = question.engines();
+    let replies = session.each(&question.engines(), |engine| engines::ask(session, engine, &problem));
+    let opinions = question.engines().into_iter().zip(&replies);
+    findings.opinions =
+        opinions.filter_map(|(engine, reply)| Some((engine, reply.as_ref().ok()?.verdict))).collect();
+    let Ok([of_second, of_sympy]) = <[_; 2]>::try_from(replies) else {
+        unreachable!("two engines were asked")
+    };
+    judge(of_sympy?, second, of_second, question.computed, &problem.variables)
+}
+
+/// The result is checked from the very text that is shown.
+fn compute(session: &Session, problem: &mut Problem) -> Result<Result<String, String>, Stop> {
+    let reply = engines::ask(session, Engine::Sympy, problem)?;
+    let said = problem.variables.translate(&reply.detail);
+    if reply.verdict != Opinion::Computed {
+        return Ok(Err(excerpt(&said, 500)));
+    }
+    problem.result = parser::parse(&said, &mut problem.variables).ok();
+    Ok(match problem.result {
+        Some(_) => Ok(said),
+        None => Err(format!("its answer is beyond what `th` can check: {}", excerpt(&said, 500))),
+    })
+}
+
+fn judge(
+    sympy: Reply,
+    second: Engine,
+    of_second: Result<Reply, Stop>,
+    computed: bool,
+    variables: &Variables,
+) -> Result<Verdict, Stop> {
+    let detail = |reply: &Reply| excerpt(&variables.translate(&reply.detail), 500);
+    let passed = |earned, message| Ok(Verdict { status: Status::Passed, earned: Some(earned), message });
+    let name = second.name();
+    if sympy.verdict != Opinion::Equal {
+        return Ok(Verdict::unverified(Status::Failed, format!("SymPy: {}", detail(&sympy))));
+    }
+    let doubt = match of_second {
+        Ok(reply) => match reply.verdict {
+            Opinion::Equal => return passed(Earned::Agreed(Agreed(())), format!("{name} and SymPy agree")),
+            Opinion::Undecided => Ok(format!("{name} could not reduce the difference of the two sides to 0")),
+            Opinion::Question => Err(Stop::Broken(format!("{name} asked: {}", detail(&reply)))),
+            _ => return Ok(Verdict::unverified(Status::Failed, format!("{name} could not evaluate it"))),
+        },
+        Err(stop) => Err(stop),
+    };
+    let alone = |doubt| passed(Earned::Computed(Computed(())), format!("SymPy alone computed this: {doubt}"));
+    match doubt {
+        Ok(doubt) if computed => alone(doubt),
+        Err(Stop::Unavailable(doubt)) if computed => alone(doubt),
+        Ok(doubt) => Ok(Verdict::unverified(Status::Failed, doubt)),
+        Err(stop) => Err(stop),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Trust;
+
+    #[test]
+    fn only_two_opinions_of_equal_are_cross_checked() {
+        use Opinion::*;
+        let opinions = [Equal, Different, Undecided, Undefined, WrongForm, Question, Computed];
+        let reply = |verdict| Reply { verdict, detail: String::new() };
+        for (sympy, maxima, computed) in
+            opinions.iter().flat_map(|a| opinions.iter().flat_map(move |b| [(*a, *b, false), (*a, *b, true)]))
+        {
+            let verdict =
+                judge(reply(sympy), Engine::Maxima, Ok(reply(maxima)), computed, &Variables::default());
+            let expected = match (sympy, maxima, computed) {
+                (Equal, Equal, _) => Trust::CrossChecked,
+                (Equal, Undecided, true) => Trust::ExactComputed,
+                _ => Trust::Unverified,
+            };
+            assert_eq!(verdict.map_or(Trust::Unverified, |verdict| verdict.trust()), expected);
+        }
+    }
+}

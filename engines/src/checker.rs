@@ -1,0 +1,113 @@
+//! The way in for the command line, MCP and the web server alike.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use th_evidence::Runner;
+use th_supervisor::{Cancel, Spawner};
+
+use crate::ahead::Ahead;
+use crate::installation::Finder;
+use crate::session::Session;
+use crate::{
+    Cas, CasQuestion, Check, Checked, Engine, Error, Findings, Kind, ProofQuestion, Question, SmtQuestion,
+    Source,
+};
+use crate::{cas, proof, smt};
+
+/// Threads can share one.
+pub struct Checker {
+    pub(crate) runner: Arc<Runner>,
+    pub(crate) spawner: Arc<Spawner>,
+    pub(crate) ahead: Option<Ahead>,
+    commands: BTreeMap<Engine, PathBuf>,
+    /// The default workspace, which jobs write.
+    writable: Option<PathBuf>,
+}
+
+/// What one request may choose, besides its question.
+#[derive(Clone, Default)]
+pub struct Call {
+    /// Paths in the record are relative to it.
+    pub workspace: Option<PathBuf>,
+    /// For each run of an engine.
+    pub timeout_ms: Option<u64>,
+    pub cancel: Option<Cancel>,
+}
+
+impl Checker {
+    /// `commands` are the operator's own choice of programs, which beat variables and `PATH`.
+    /// Engines run side by side, so `spawner` must be one for threads.
+    pub fn new(runner: Arc<Runner>, spawner: Arc<Spawner>, commands: BTreeMap<Engine, PathBuf>) -> Self {
+        let writable = th_policy::find_workspace(None, runner.host()).ok();
+        Self { runner, spawner, ahead: None, commands, writable }
+    }
+
+    /// For a server: after each algebra check, its engines are started again to wait for the next.
+    pub fn starting_ahead(self) -> Self {
+        Self { ahead: Some(Ahead::default()), ..self }
+    }
+
+    pub fn smt(&self, source: &Source, question: SmtQuestion, call: &Call) -> Result<Checked, Error> {
+        let (session, mut findings) = (Session::new(self, call, Kind::Smt)?, Findings::default());
+        let verdict = smt::check(&session, source, &question, &mut findings);
+        session.seal(question.solver.engines(), Question::Smt(question), source.id.clone(), verdict, findings)
+    }
+
+    pub fn cas(&self, mut question: CasQuestion, call: &Call) -> Result<Checked, Error> {
+        let problem = cas::Problem::read(&mut question)?;
+        let (session, mut findings) = (Session::new(self, call, Kind::Cas)?, Findings::default());
+        let verdict = cas::check(&session, problem, &mut question, &mut findings);
+        let (engines, source) = (question.engines(), question.source());
+        let checked = session.seal(&engines, Question::Cas(question), source, verdict, findings);
+        if let Some(ahead) = &self.ahead {
+            for installation in engines.into_iter().filter_map(|engine| self.finder(call).find(engine).ok()) {
+                ahead.start(&self.runner, &self.spawner, cas::job(installation));
+            }
+        }
+        checked
+    }
+
+    /// Computes what `request` asks for, and checks that.
+    pub fn ask(&self, request: &str, cas: Cas, call: &Call) -> Result<Checked, Error> {
+        self.cas(cas::understand(request, cas)?, call)
+    }
+
+    pub fn proof(&self, source: &Source, question: ProofQuestion, call: &Call) -> Result<Checked, Error> {
+        let problem = proof::Problem::read(source, &question, call.workspace.as_deref())?;
+        let (session, mut findings) = (Session::new(self, call, Kind::Proof)?, Findings::default());
+        let verdict = proof::check(&session, &problem, &mut findings);
+        session.seal(&[Engine::Lean], Question::Proof(question), source.id.clone(), verdict, findings)
+    }
+
+    /// Puts a recorded question again, to the files that the workspace holds now. Nothing outside it is read.
+    pub fn again(&self, check: &Check, workspace: &Path) -> Result<Checked, Error> {
+        let call =
+            Call { workspace: Some(workspace.into()), timeout_ms: Some(check.timeout_ms), cancel: None };
+        let source = || Source::inside(workspace, check.source.path.as_ref());
+        match check.question.clone() {
+            Question::Smt(question) => self.smt(&source()?, question, &call),
+            Question::Cas(question) => self.cas(question, &call),
+            Question::Proof(ProofQuestion { project: Some(folder), .. })
+                if Path::new(&folder).is_absolute() =>
+            {
+                Err(Error::Input(format!("the project {folder} is outside the workspace")))
+            }
+            Question::Proof(question) => self.proof(&source()?, question, &call),
+        }
+    }
+
+    pub(crate) fn finder<'a>(&'a self, call: &'a Call) -> Finder<'a> {
+        let host = self.runner.host();
+        let is_narrow = |folder: &&Path| {
+            folder.parent().is_some() && !host.home.as_ref().is_some_and(|home| home.starts_with(folder))
+        };
+        let writable = [&self.writable, &call.workspace]
+            .into_iter()
+            .filter_map(Option::as_deref)
+            .filter(is_narrow)
+            .collect();
+        Finder { host, commands: &self.commands, writable }
+    }
+}

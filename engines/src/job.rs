@@ -1,0 +1,161 @@
+//! One run of an engine: what it may see and use, and how it ended.
+
+use std::path::PathBuf;
+
+use th_evidence::{Caller, Order, Run};
+use th_policy::{Policy, Request, Site, Size, Span};
+use th_supervisor::{Execution, Outcome, Output, Status as Ending};
+
+use crate::installation::Installation;
+use crate::text::excerpt;
+use crate::{Engine, Kind, Status};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub installation: Installation,
+    pub arguments: Vec<String>,
+    /// As `NAME=value`.
+    pub variables: Vec<String>,
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// Read-only, besides the installation.
+    pub folders: Vec<PathBuf>,
+    /// In place of the check's own.
+    pub timeout_ms: Option<u64>,
+}
+
+impl Job {
+    pub fn new(installation: Installation, arguments: &[&str]) -> Self {
+        let arguments = arguments.iter().map(|&argument| argument.into()).collect();
+        Self {
+            installation,
+            arguments,
+            variables: Vec::new(),
+            files: Vec::new(),
+            folders: Vec::new(),
+            timeout_ms: None,
+        }
+    }
+
+    pub fn with_file(mut self, path: impl Into<PathBuf>, contents: impl AsRef<[u8]>) -> Self {
+        self.files.push((path.into(), contents.as_ref().to_vec()));
+        self
+    }
+
+    pub fn order(&self, timeout_ms: u64) -> Order {
+        let Installation { engine, program, folders } = &self.installation;
+        let (memory, output) =
+            if engine.facts().kind == Kind::Proof { (8 << 30, 512 << 20) } else { (4 << 30, 64 << 20) };
+        let policy = Policy {
+            ro: folders.iter().chain(&self.folders).cloned().collect(),
+            env: self.variables.clone(),
+            timeout: Some(Span::from_millis(self.timeout_ms.unwrap_or(timeout_ms))),
+            memory: Some(Size::from_bytes(memory)),
+            max_output: Some(Size::from_bytes(output)),
+            require_sandbox: true,
+            ..Policy::default()
+        };
+        let command = std::iter::once(program.into()).chain(self.arguments.iter().map(Into::into)).collect();
+        Order {
+            request: Request { command, site: Site::Bare, policy },
+            job: th_supervisor::Job {
+                files: self.files.clone(),
+                keep: 2 * output as usize,
+                ..Default::default()
+            },
+            caller: Caller {
+                via: Some("engine".into()),
+                purpose: Some(engine.facts().id.into()),
+                ..Caller::default()
+            },
+            ..Order::default()
+        }
+    }
+}
+
+/// Why a check has no verdict.
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    /// The engine is missing, or did not start.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Limit(String),
+    #[error("{0}")]
+    Broken(String),
+    /// A receipt could not be stored.
+    #[error(transparent)]
+    Fatal(#[from] th_evidence::Error),
+}
+
+impl Stop {
+    pub fn out_of_time(name: &str) -> Self {
+        Self::Limit(format!("{name} ran out of time. To allow more, raise --timeout-ms"))
+    }
+
+    pub fn status(&self, kind: Kind) -> Status {
+        match (self, kind) {
+            (Self::Unavailable(_), Kind::Proof) => Status::BackendUnavailable,
+            (Self::Unavailable(_), _) => Status::SolverUnavailable,
+            (Self::Limit(_), Kind::Smt) => Status::Unknown,
+            _ => Status::Error,
+        }
+    }
+}
+
+pub struct Ran {
+    name: &'static str,
+    execution: Execution,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn new(engine: Engine, run: &Run, outcome: Option<Outcome>) -> Result<Self, Stop> {
+        let (name, execution) = (engine.name(), run.execution.clone());
+        let Some(Outcome { stdout, stderr, .. }) = outcome else {
+            return Err(Stop::Unavailable(format!(
+                "{name} did not start: {}",
+                execution.reason.unwrap_or_default()
+            )));
+        };
+        let whole = |Output { head, tail, .. }| [head, tail].concat();
+        let stderr = String::from_utf8_lossy(&stderr.map(whole).unwrap_or_default()).into_owned();
+        Ok(Self { name, execution, stdout: whole(stdout), stderr })
+    }
+
+    /// The engine's exit code, if it ended by itself and all its output is here.
+    pub fn ended(&self) -> Result<u8, Stop> {
+        let Self { name, execution, .. } = self;
+        match (execution.status, &execution.limit_hit, execution.exit_code) {
+            (Ending::TimedOut, ..) => Err(Stop::out_of_time(name)),
+            (_, Some(limit), _) => Err(Stop::Limit(format!("{name} reached its {limit} limit"))),
+            (Ending::Passed | Ending::Failed, _, Some(code)) => Ok(code),
+            _ => Err(self.broke()),
+        }
+    }
+
+    pub fn broke(&self) -> Stop {
+        Stop::Broken(format!("{} gave no verdict: {}", self.name, self.last_words()))
+    }
+
+    pub fn did_not_start(&self) -> Stop {
+        match self.ended() {
+            Err(limit @ Stop::Limit(_)) => limit,
+            _ => Stop::Unavailable(format!(
+                "{} did not start, or is another program: {}",
+                self.name,
+                self.last_words()
+            )),
+        }
+    }
+
+    fn last_words(&self) -> String {
+        let ending = match &self.execution {
+            Execution { reason: Some(reason), .. } => return reason.clone(),
+            Execution { exit_code: Some(code), .. } => format!("it exited with {code}"),
+            Execution { signal, .. } => format!("signal {} ended it", signal.unwrap_or_default()),
+        };
+        let last = self.stderr.lines().rfind(|line| !line.trim().is_empty());
+        last.map_or(ending.clone(), |line| format!("{ending}, saying \"{}\"", excerpt(line, 300)))
+    }
+}

@@ -1,0 +1,212 @@
+//! Proof checks: Lean compiles a file in one sandbox, and its kernel judges the result in another.
+
+mod outline;
+mod project;
+mod stages;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use self::outline::{Outline, last_part};
+use self::project::Snapshot;
+pub use self::project::{Dependency, Project};
+use self::stages::{Compiled, Judged, KernelReport, Reading};
+use crate::job::Stop;
+use crate::label::{Earned, Verdict};
+use crate::session::Session;
+use crate::text::excerpt;
+use crate::{Error, Findings, Source, Status};
+
+const STANDARD_AXIOMS: [&str; 3] = ["propext", "Classical.choice", "Quot.sound"];
+/// The record lists no more than this, though all are checked.
+const MAX_LISTED: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProofQuestion {
+    /// A full name. Without one, every theorem in the file.
+    pub declaration: Option<String>,
+    pub statement: Option<String>,
+    /// The folder of a Lake project, named as `source.path` is.
+    pub project: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Theorem {
+    pub name: String,
+    /// Its type, printed without the file's notations.
+    pub statement: String,
+    /// What the statement uses of the file and its project. Its meaning rests on these.
+    pub definitions: Vec<String>,
+}
+
+/// The kernel accepted what was asked about, on the standard axioms and with the statement asked for.
+#[derive(Debug)]
+pub(crate) struct Accepted(());
+
+/// A question and its files, read.
+pub(crate) struct Problem<'a> {
+    pub question: &'a ProofQuestion,
+    pub text: &'a str,
+    /// With the source's path inside it.
+    pub project: Option<(Snapshot, PathBuf)>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn read(
+        source: &'a Source,
+        question: &'a ProofQuestion,
+        workspace: Option<&Path>,
+    ) -> Result<Self, Error> {
+        if !source.id.path.ends_with(".lean") {
+            return Err(Error::Input(format!("{} is not a .lean file", source.id.path)));
+        }
+        let text = str::from_utf8(source.bytes())
+            .map_err(|_| Error::Input(format!("{} is not UTF-8 text: save it as UTF-8", source.id.path)))?;
+        for (part, value) in [("declaration", &question.declaration), ("statement", &question.statement)] {
+            if value.as_ref().is_some_and(|value| value.trim().is_empty() || value.len() > 100_000) {
+                return Err(Error::Input(format!("the {part} must have 1 to 100000 characters")));
+            }
+        }
+        let project = question
+            .project
+            .as_ref()
+            .map(|folder| Snapshot::take(workspace.unwrap_or(folder.as_ref()), folder, source))
+            .transpose()?;
+        Ok(Self { question, text, project })
+    }
+}
+
+pub(crate) fn check(session: &Session, problem: &Problem, findings: &mut Findings) -> Result<Verdict, Stop> {
+    let rejected = |problem: String| Ok(Verdict::unverified(Status::Rejected, problem));
+    if let Some((project, _)) = &problem.project {
+        findings.project_sha256 = Some(project.sha256());
+        if let Some(problem) = project.facts.problems.first() {
+            return rejected(problem.clone());
+        }
+    }
+    let Compiled { export, diagnostics } = stages::compile(session, problem)?;
+    findings.diagnostics = Some(excerpt(&diagnostics, 8000)).filter(|text| !text.is_empty());
+    let Some(export) = export else {
+        let first = diagnostics.lines().find(|line| line.contains("error")).unwrap_or("it ended early");
+        return rejected(format!("Lean did not compile the file: {}", excerpt(first, 300)));
+    };
+    let Judged { kernel, readings } = stages::judge(session, problem.question, &export)?;
+    let outline = Outline::of(problem.text);
+    let report = match kernel {
+        Ok(report) => report,
+        Err(problem) => return rejected(format!("Lean's kernel refused it: {}", excerpt(&problem, 1000))),
+    };
+    describe(&report, problem.question, &outline, findings);
+    match objection(problem.question, &outline, &diagnostics, &report, &readings) {
+        Some(problem) => rejected(problem),
+        None => {
+            let what = match (&problem.question.declaration, outline.theorems.len()) {
+                (Some(name), _) => name.clone(),
+                (None, 1) => "the file's theorem".into(),
+                (None, count) => format!("all {count} theorems"),
+            };
+            let message = format!("Lean's kernel accepted {what}");
+            Ok(Verdict { status: Status::Accepted, earned: Some(Earned::Accepted(Accepted(()))), message })
+        }
+    }
+}
+
+fn objection(
+    question: &ProofQuestion,
+    outline: &Outline,
+    diagnostics: &str,
+    report: &KernelReport,
+    readings: &[Reading],
+) -> Option<String> {
+    if let Some(axiom) = report.axioms.iter().find(|axiom| !STANDARD_AXIOMS.contains(&&*axiom.name)) {
+        let cause =
+            if axiom.name == "sorryAx" { "`sorry`".into() } else { format!("the axiom {}", axiom.name) };
+        return Some(excerpt(&format!("{} rests on {cause}", axiom.used_by), 500));
+    }
+    let gap = match &question.declaration {
+        Some(name) => {
+            report.theorems.is_empty().then(|| format!("the file has no proof with the full name {name}"))
+        }
+        None => gap_in_file(outline, diagnostics, report),
+    };
+    if gap.is_some() || question.statement.is_none() {
+        return gap;
+    }
+    if readings.len() != report.theorems.len() {
+        return Some("the statement was not compared".into());
+    }
+    let mut compared =
+        report.theorems.iter().zip(readings).filter(|(theorem, _)| is_asked(theorem, question, outline));
+    compared.find_map(|(Theorem { name, statement, definitions }, reading)| match reading {
+        Reading::Compared { same: true } => None,
+        Reading::Compared { same: false } => {
+            let hint = if definitions.is_empty() {
+                ""
+            } else {
+                ", which uses the file's own definitions or instances"
+            };
+            Some(format!(
+                "{name} does not have the statement asked for. It proves `{}`{hint}",
+                excerpt(statement, 500)
+            ))
+        }
+        Reading::Unread { problem } => {
+            Some(format!("Lean cannot read the statement: {}", excerpt(problem, 1000)))
+        }
+    })
+}
+
+/// Why the theorems that the kernel accepted are not all that a reader would take the file to prove.
+fn gap_in_file(outline: &Outline, diagnostics: &str, report: &KernelReport) -> Option<String> {
+    let mut unmatched: Vec<_> = report.theorems.iter().map(|theorem| last_part(&theorem.name)).collect();
+    let mut is_compiled = |name: &&str| {
+        unmatched
+            .iter()
+            .position(|part| *part == last_part(name))
+            .map(|at| unmatched.swap_remove(at))
+            .is_some()
+    };
+    let problem = if outline.exits {
+        "the file stops at `#exit`".into()
+    } else if outline.theorems.is_empty() {
+        // Lean's own lemmas about a new type do not count.
+        "the file states no theorem".into()
+    } else if let Some(name) = outline.theorems.iter().find(|name| !is_compiled(name)) {
+        format!("the theorem {name:.200} never reached Lean's kernel")
+    } else if diagnostics.lines().any(|line| line.contains("declaration uses") && line.contains("sorry")) {
+        "the file uses `sorry`".into()
+    } else {
+        return None;
+    };
+    Some(format!("{problem}. To check one proof, name its declaration"))
+}
+
+/// Lean generates more theorems than a file states.
+fn is_asked(theorem: &Theorem, question: &ProofQuestion, outline: &Outline) -> bool {
+    question.declaration.is_some()
+        || outline.theorems.iter().any(|name| last_part(name) == last_part(&theorem.name))
+}
+
+fn describe(report: &KernelReport, question: &ProofQuestion, outline: &Outline, findings: &mut Findings) {
+    let short = |names: &mut dyn Iterator<Item = &String>| {
+        names.take(20).map(|name| excerpt(name, 100)).collect::<Vec<_>>()
+    };
+    let asked =
+        report.theorems.iter().filter(|theorem| is_asked(theorem, question, outline)).take(MAX_LISTED);
+    findings.theorems = asked
+        .map(|theorem| Theorem {
+            name: excerpt(&theorem.name, 200),
+            statement: excerpt(&theorem.statement, 1000),
+            definitions: short(&mut theorem.definitions.iter()),
+        })
+        .collect();
+    findings.axioms = Some(short(&mut report.axioms.iter().map(|axiom| &axiom.name)));
+    let definitions: BTreeSet<_> =
+        findings.theorems.iter().flat_map(|theorem| &theorem.definitions).collect();
+    if !definitions.is_empty() {
+        let names = short(&mut definitions.into_iter()).join(", ");
+        findings.warnings.push(format!("what is stated depends on the author's own definitions: {names}"));
+    }
+}

@@ -1,0 +1,172 @@
+/-
+The second stage of a proof check: gives the exported declarations to Lean's kernel, on top of the
+toolchain's own library, and reports what they rest on.
+
+Only terms arrive from the file: no compiled code, notation, instance, attribute or option. Each
+declaration is added as safe and total, and the kernel derives the recursors itself.
+
+The kernel's report is printed before the statement is read, so a statement cannot affect it.
+-/
+import Lean
+open Lean
+
+structure Request where
+  declaration : Option String
+  statement : Option String
+  deriving FromJson
+
+structure Tables where
+  names : Array Name := #[.anonymous]
+  levels : Array Level := #[.zero]
+  exprs : Array Expr := #[]
+  declarations : Array Declaration := #[]
+  roots : Array Name := #[]
+
+abbrev Import := StateT Tables (Except String)
+
+def entry (table : Tables → Array α) (index : Json) : Import α := do
+  let some found := (table (← get))[← index.getNat?]? | throw "an index is out of range"
+  return found
+
+def name := entry (·.names)
+def level := entry (·.levels)
+def expr := entry (·.exprs)
+def list (item : Json → Import α) (items : Json) : Import (List α) := do (← items.getArr?).toList.mapM item
+
+def binder (index : Json) : Import BinderInfo :=
+  return #[.default, .implicit, .strictImplicit, .instImplicit].getD (← index.getNat?) .default
+
+def signature (json : Json) : Import ConstantVal := do
+  let .arr #[n, levels, type] := json | throw "a signature is malformed"
+  return { name := ← name n, levelParams := ← list name levels, type := ← expr type }
+
+def inductiveType (json : Json) : Import (List Name × InductiveType) := do
+  let .arr #[type, constructors] := json | throw "an inductive type is malformed"
+  let type ← signature type
+  let ctors := (← list signature constructors).map fun c => { name := c.name, type := c.type }
+  return (type.levelParams, { name := type.name, type := type.type, ctors })
+
+def readLine (line : String) : Import Unit := do
+  let addName (n : Name) : Import Unit := modify fun t => { t with names := t.names.push n }
+  let addLevel (l : Level) : Import Unit := modify fun t => { t with levels := t.levels.push l }
+  let addExpr (e : Expr) : Import Unit := modify fun t => { t with exprs := t.exprs.push e }
+  let declare (d : Declaration) : Import Unit := modify fun t => { t with declarations := t.declarations.push d }
+  let fields ← (← Json.parse line).getArr?
+  let field (index : Nat) := fields.getD index .null
+  let (a, b, c, d) := (field 1, field 2, field 3, field 4)
+  match ← (field 0).getStr? with
+  | "app" => addExpr (.app (← expr a) (← expr b))
+  | "fun" => addExpr (.lam (← name a) (← expr b) (← expr c) (← binder d))
+  | "all" => addExpr (.forallE (← name a) (← expr b) (← expr c) (← binder d))
+  | "let" => addExpr (.letE (← name a) (← expr b) (← expr c) (← expr d) (← (field 5).getBool?))
+  | "const" => addExpr (.const (← name a) (← list level b))
+  | "bvar" => addExpr (.bvar (← a.getNat?))
+  | "sort" => addExpr (.sort (← level a))
+  | "nat" => addExpr (.lit (.natVal (← (← a.getStr?).toNat?.getDM (throw "a number is malformed"))))
+  | "text" => addExpr (.lit (.strVal (← a.getStr?)))
+  | "proj" =>
+    let index ← b.getNat?
+    if index ≥ 2 ^ 16 then throw "a field's index is out of range"
+    addExpr (.proj (← name a) index (← expr c))
+  | "str" => addName (.str (← name a) (← b.getStr?))
+  | "num" => addName (.num (← name a) (← b.getNat?))
+  | "succ" => addLevel (.succ (← level a))
+  | "max" => addLevel (.max (← level a) (← level b))
+  | "imax" => addLevel (.imax (← level a) (← level b))
+  | "param" => addLevel (.param (← name a))
+  | "theorem" => declare (.thmDecl { ← signature a with value := ← expr b })
+  | "opaque" => declare (.opaqueDecl { ← signature a with value := ← expr b, isUnsafe := false })
+  | "axiom" => declare (.axiomDecl { ← signature a with isUnsafe := false })
+  | "def" =>
+    let hints := if let .ok height := c.getNat? then .regular height.toUInt32
+      else if c == "abbrev" then .abbrev else .opaque
+    declare (.defnDecl { ← signature a with value := ← expr b, hints, safety := .safe })
+  | "inductive" =>
+    let types ← list inductiveType b
+    let some (levels, _) := types.head? | throw "an inductive declaration is empty"
+    declare (.inductDecl levels (← a.getNat?) (types.map (·.2)) false)
+  | "root" => let root ← name a; modify fun t => { t with roots := t.roots.push root }
+  | other => throw s!"{other} is no kind of line"
+
+/-- Visits `start` and all that it uses, leaving out what `seen` holds and what `follow` refuses. -/
+def reach (env : Kernel.Environment) (follow : Name → Bool) (seen : NameSet) (start : Array Name) :
+    CoreM (NameSet × Array ConstantInfo) := do
+  let mut (seen, pending, found) := (seen, start, #[])
+  while let some n := pending.back? do
+    pending := pending.pop
+    if seen.contains n || !follow n then continue
+    let some info := env.find? n | throwError "{n} is not declared"
+    seen := seen.insert n
+    found := found.push info
+    pending := pending ++ info.getUsedConstantsAsSet.toArray
+  return (seen, found)
+
+def report (json : Json) : IO Unit := do IO.println json.compress; (← IO.getStdout).flush
+
+/-- Adds the declarations, reports on the proofs that were asked about, and returns those. -/
+def judge (library : Environment) (tables : Tables) (request : Request) : MetaM (Array ConstantInfo) := do
+  for declaration in tables.declarations do
+    -- A name of the library keeps the library's meaning.
+    unless declaration.getNames.any library.contains do addDecl declaration
+  let checked := (← getEnv).toKernelEnv
+  let mut (seen, proofs, theorems, axioms) := (({} : NameSet), #[], #[], #[])
+  for root in tables.roots do
+    let shown := privateToUserName root
+    if library.contains root || request.declaration.any (·.toName != shown) then continue
+    let some info := checked.find? root | continue
+    unless (info.hasValue (allowOpaque := true) || info.isAxiom) && (← Meta.isProp info.type) do continue
+    let (visited, used) ← reach checked (fun _ => true) seen #[root]
+    let (_, own) ← reach checked (!library.contains ·) {} info.type.getUsedConstants
+    seen := visited
+    proofs := proofs.push info
+    axioms := axioms ++ (used.filter (·.isAxiom)).map fun c => json% {name: $(c.name), usedBy: $(shown)}
+    theorems := theorems.push <| json% {
+      name: $(shown), statement: $((← Meta.ppExpr info.type).pretty 100),
+      definitions: $(own.map (privateToUserName ·.name))}
+  report (json% {theorems: $(theorems), axioms: $(axioms)})
+  return proofs
+
+def readStatement (text : String) (levels : List Name) : MetaM Expr := do
+  let parsed ← ofExcept (Parser.runParserCategory (← getEnv) `term text "--statement")
+  let runsCode := [``Parser.Term.byTactic, ``Parser.Term.byTactic', ``byElab, ``includeStr, ``Parser.Term.set_option]
+  if (parsed.find? (runsCode.contains ·.getKind)).isSome then
+    throwError "a statement cannot use `by`, `by_elab`, `include_str` or `set_option`"
+  let statement ← Elab.Term.TermElabM.run' (s := { levelNames := levels }) <| Elab.Term.withoutErrToSorry do
+    instantiateMVars (← Elab.Term.elabTermAndSynthesize parsed (some (.sort .zero)))
+  if statement.hasMVar || statement.hasSorry then throwError "it has a hole: write every type and universe"
+  Core.transform statement (post := (pure <| .done ·.consumeMData))
+
+def compare (library : Environment) (text : String) (proof : ConstantInfo) : MetaM Json := do
+  -- The library alone goes first, so that no name in the file can capture one that it knows.
+  let statement ← try withEnv library (readStatement text proof.levelParams)
+    catch _ => readStatement text proof.levelParams
+  return json% {same: $(statement.eqv proof.type)}
+
+def orProblem (step : MetaM Unit) : MetaM Unit :=
+  tryCatchRuntimeEx step fun problem => do report (json% {problem: $(← problem.toMessageData.toString)})
+
+unsafe def judgeExport (request : Request) : IO Unit := do
+  let stdin ← IO.getStdin
+  let imports ← IO.ofExcept (Json.parse (← stdin.getLine) >>= (·.getObjValAs? (Array Name) "imports"))
+  let mut tables : Tables := {}
+  repeat
+    let line ← stdin.getLine
+    if line.isEmpty then break
+    tables := (← IO.ofExcept ((readLine line).run tables)).2
+  let plain (module : Name) := module.components.all fun | .str _ part => (part.all fun c => c.isAlphanum || c == '_') | _ => false
+  unless imports.all plain do throw (.userError "an import is not a module of the toolchain")
+  searchPathRef.set [← getLibDir (← getBuildDir)]
+  enableInitializersExecution
+  let library ← importModules ((#[`Init] ++ imports).map ({ module := · })) {} (loadExts := true)
+  let steps : MetaM Unit := orProblem do
+    let proofs ← judge library tables request
+    if let some text := request.statement then
+      for proof in proofs do orProblem do report (← compare library text proof)
+  let options := Elab.async.set {} false |> (maxRecDepth.set · 100000)
+  discard <| steps.toIO { fileName := "judge", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := 100000 }
+    { env := library }
+
+unsafe def main : IO Unit := do
+  let request ← IO.ofExcept (Json.parse (← IO.FS.readFile "request.json") >>= fromJson?)
+  -- Deep terms need more stack than the main thread has.
+  IO.ofExcept (← IO.wait (← IO.asTask (judgeExport request) .dedicated))

@@ -1,0 +1,119 @@
+//! Runs `Export.lean` and `Judge.lean`, each in a sandbox of its own, and reads what they print.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Problem, ProofQuestion, Theorem};
+use crate::Engine;
+use crate::installation::Installation;
+use crate::job::{Job, Stop};
+use crate::session::Session;
+
+const BUILD_TIMEOUT_MS: u64 = 300_000;
+
+/// The file's code could write either of these.
+pub struct Compiled {
+    /// `None` when the file did not compile.
+    pub export: Option<Vec<u8>>,
+    pub diagnostics: String,
+}
+
+pub struct Judged {
+    pub kernel: Result<KernelReport, String>,
+    /// With a statement, one for each of the report's theorems.
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Deserialize)]
+pub struct KernelReport {
+    pub theorems: Vec<Theorem>,
+    pub axioms: Vec<Axiom>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Axiom {
+    pub name: String,
+    pub used_by: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Reading {
+    Compared { same: bool },
+    Unread { problem: String },
+}
+
+pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
+    let lean = session.find(Engine::Lean)?;
+    let program = lean.program.clone();
+    let mut job = stage(session, lean, "Export", include_str!("Export.lean"))?;
+    let declaration = &problem.question.declaration;
+    let request = match &problem.project {
+        None => {
+            job = job.with_file("input/Checked.lean", problem.text);
+            json!({"folder": "input", "compile": [program, "Checked.lean"], "declaration": declaration})
+        }
+        Some((project, source)) => {
+            let lake = session.find(Engine::Lake)?;
+            let source = Path::new(".").join(source);
+            job.folders.extend(lake.folders.iter().chain(&project.built_packages).cloned());
+            job.files.extend(
+                project.files.iter().map(|(path, bytes)| (Path::new("input").join(path), bytes.clone())),
+            );
+            json!({
+                "folder": Path::new("input").join(&project.folder),
+                "compile": [lake.program, "lean", source, "--"],
+                "searchPath": [lake.program, "env", "printenv", "LEAN_PATH"],
+                "declaration": declaration,
+            })
+        }
+    };
+    let ran = session.run(&job.with_file("request.json", request.to_string()), b"")?;
+    let is_compiled = ran.ended()? == 0 && !ran.stdout.is_empty();
+    Ok(Compiled { export: is_compiled.then_some(ran.stdout), diagnostics: ran.stderr })
+}
+
+pub fn judge(session: &Session, question: &ProofQuestion, export: &[u8]) -> Result<Judged, Stop> {
+    let job = stage(session, session.find(Engine::Lean)?, "Judge", include_str!("Judge.lean"))?;
+    let ran = session.run(&job.with_file("request.json", json!(question).to_string()), export)?;
+    let exit_code = ran.ended()?;
+    let output = String::from_utf8_lossy(&ran.stdout);
+    let mut lines = output.lines();
+    let first = lines.next().filter(|_| exit_code == 0).ok_or_else(|| ran.broke())?;
+    let kernel = match (serde_json::from_str(first), serde_json::from_str(first)) {
+        (Ok(report), _) => Ok(report),
+        (_, Ok(Reading::Unread { problem })) => Err(problem),
+        _ => return Err(ran.broke()),
+    };
+    let readings = lines.map(serde_json::from_str).collect::<Result<_, _>>().map_err(|_| ran.broke())?;
+    Ok(Judged { kernel, readings })
+}
+
+/// A job that runs one of our scripts. Compiling it takes longer than most proofs do, so that is
+/// done once for each Lean, in a sandbox that holds nothing of any check.
+fn stage(session: &Session, lean: Installation, module: &str, script: &str) -> Result<Job, Stop> {
+    let built = session.cached(&lean, script, || {
+        let job =
+            Job { timeout_ms: Some(BUILD_TIMEOUT_MS), ..Job::new(lean.clone(), &["--run", "Build.lean"]) };
+        let ran = session.run(
+            &job.with_file("Build.lean", include_str!("Build.lean")).with_file("Stage.lean", script),
+            b"",
+        )?;
+        if matches!(ran.ended(), Ok(0)) && ran.stdout.contains(&b'\n') {
+            Ok(ran.stdout)
+        } else {
+            Err(ran.did_not_start())
+        }
+    })?;
+    let line = built.iter().position(|&byte| byte == b'\n').unwrap_or_default();
+    session.note_version(Engine::Lean, &String::from_utf8_lossy(&built[..line]));
+    // Deep terms need a deep stack.
+    let mut job = Job::new(lean, &["--tstack=262144", "--run", &format!("{module}.lean")]);
+    job.variables.push("LEAN_PATH=stage".into());
+    Ok(job
+        .with_file(format!("{module}.lean"), "import Stage\n")
+        .with_file("stage/Stage.olean", built.get(line + 1..).unwrap_or_default()))
+}
