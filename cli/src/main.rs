@@ -7,6 +7,7 @@ mod log;
 mod plan;
 mod policy_flags;
 mod present;
+mod replay;
 mod run;
 mod sandbox_status;
 mod show;
@@ -41,6 +42,8 @@ enum Command {
     Key(key::Args),
     /// Check signatures, readings and the ledger's chain
     Verify(verify::Args),
+    /// Run a receipt again on a scratch workspace, and compare
+    Replay(replay::Args),
     /// The code-run gate
     #[command(subcommand)]
     Code(Code),
@@ -76,6 +79,7 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Log(args) => exit_code(log::run(args)),
         Command::Show(args) => exit_code(show::run(args)),
         Command::Key(args) => exit_code(key::run(args)),
+        Command::Replay(args) => exit_code(replay::run(args)),
         Command::Verify(args) => exit_code(verify::run(args)),
         Command::Engines(command) => exit_code(engines::run(command)),
         Command::Workspace(command) => exit_code(workspace::run(command)),

@@ -5,6 +5,7 @@
 //! [`Verified`] one, and nothing else is believed.
 #![forbid(unsafe_code)]
 
+pub mod bundle;
 mod digest;
 mod dsse;
 mod error;
@@ -16,9 +17,11 @@ mod listing;
 mod producer;
 mod receipt;
 mod receipts;
+pub mod replay;
 pub mod run;
 mod status;
 mod store;
+pub mod stored;
 pub mod text;
 mod tree;
 mod trust;
@@ -39,4 +42,4 @@ pub use run::{Caller, Order, Recorded, Run, Runner};
 pub use status::{Measurement, SandboxStatus, StatusReply};
 pub use store::{Store, public_key, rotate_key};
 pub use trust::{Rejection, Trust, Verified};
-pub use workspace::{Initialised, Workspace};
+pub use workspace::{Initialised, PROJECT_FILE, Workspace};

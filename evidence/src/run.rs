@@ -22,7 +22,7 @@ use artifacts::Files;
 pub use artifacts::{Artifact, Changed};
 pub use explanation::{Restriction, restrictions};
 pub use kept_output::{KeptOutput, kept_text};
-pub(crate) use named_path::from_root;
+pub(crate) use named_path::{Writable, from_root};
 use receipt_copy::ReceiptCopy;
 pub use record::*;
 
@@ -101,9 +101,14 @@ impl Runner {
             Ok(plan) => plan,
             Err(error) => return self.refuse(&order, error.to_string(), error.exit_code()),
         };
+        self.run_planned(blank, &plan, wiring, order)
+    }
+
+    /// As [`Self::run`], for a caller that has resolved the order's plan.
+    pub fn run_planned(&self, blank: Blank, plan: &Plan, wiring: Wiring, order: Order) -> Result<Recorded> {
         match blank.build(&plan.view, &plan.limits, wiring) {
-            Ok(sandbox) => self.run_in(sandbox, &plan, order),
-            Err(refusal) => self.pending(&order, Some(&plan))?.finish(Err(refusal)),
+            Ok(sandbox) => self.run_in(sandbox, plan, order),
+            Err(refusal) => self.pending(&order, Some(plan))?.finish(Err(refusal)),
         }
     }
 

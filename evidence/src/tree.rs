@@ -13,8 +13,6 @@ use crate::folder::Folder;
 
 const MAX_DEPTH: usize = 64;
 const MAX_ENTRIES: usize = 1_000_000;
-/// Inside a folder these are left out: they change without the work changing.
-const LEFT_OUT: &[&str] = &[".git", ".truth-harness"];
 
 /// By path inside the folder. A single file has the empty path.
 #[derive(Debug, Default)]
@@ -79,7 +77,7 @@ impl Tree {
             return Err(io::Error::other(limits)).to("hash", folder.path());
         }
         for name in names {
-            if !LEFT_OUT.iter().any(|left_out| name == *left_out) && !is_skipped(&folder.path().join(&name)) {
+            if !is_skipped(&folder.path().join(&name)) {
                 self.add(folder, Path::new(&name), &inside.join(&name), is_skipped)?;
             }
         }

@@ -85,7 +85,7 @@ pub enum ProblemKind {
 }
 
 impl Verification {
-    pub(crate) fn report(
+    pub fn report(
         &mut self,
         kind: ProblemKind,
         place: String,
@@ -169,7 +169,7 @@ impl Verifier<'_> {
             return found.note(format!("{place}: the last line is torn ({bytes} bytes), as a crash leaves it. The next receipt takes its place"));
         }
         if summary.entries == 0 && !self.chain.is_continued_by(&entry) {
-            std::mem::take(&mut self.chain).end(found);
+            self.chain.restart(found);
         }
         summary.entries += 1;
         self.chain.add(&entry, &place, summary.is_ledger, found);

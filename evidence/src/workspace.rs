@@ -12,7 +12,7 @@ use crate::text;
 
 pub(crate) const HARNESS: &str = ".truth-harness";
 pub(crate) const RECEIPTS: &str = ".truth-harness/th/receipts";
-pub(crate) const PROJECT_FILE: &str = ".truth-harness/project.json";
+pub const PROJECT_FILE: &str = ".truth-harness/project.json";
 const PROJECT_SCHEMA: &str = "truth-harness.workspace.v0";
 const MAX_PROJECT_BYTES: usize = 1 << 20;
 
@@ -42,6 +42,15 @@ impl Workspace {
     /// `top` comes from [`th_policy::find_workspace`].
     pub fn open(top: &Path) -> Result<Self> {
         Folder::open(top).map(|top| Self { top })
+    }
+
+    /// The workspace that is a folder inside another, such as a pack's.
+    pub fn within(top: Folder) -> Self {
+        Self { top }
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.top
     }
 
     pub fn path(&self) -> &Path {
@@ -94,6 +103,29 @@ impl Workspace {
         let path = receipt_path(name);
         self.top.write(&path, receipt.line().as_bytes())?;
         Ok(self.path().join(path))
+    }
+}
+
+/// Whether the settings that no tool changes are as `init` writes them.
+pub(crate) fn check_settings(project: &Value) -> Result<()> {
+    fn holds(found: &Value, expected: &Value) -> bool {
+        match expected {
+            Value::Object(fields) => fields.iter().all(|(key, value)| holds(&found[key], value)),
+            Value::Array(_) => found.is_array(),
+            _ => found == expected,
+        }
+    }
+    let is_sound = |(key, expected): &(&String, &Value)| match key.as_str() {
+        "projectId" => project[key].as_str().is_some_and(crate::receipt::is_id),
+        "displayName" => project[key].is_string(),
+        "createdAt" | "updatedAt" => {
+            project[key].as_str().is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok())
+        }
+        _ => holds(&project[key], expected),
+    };
+    match new_project("").as_object().into_iter().flatten().find(|field| !is_sound(field)) {
+        Some((key, _)) => Err(Error::Invalid(format!("its `{key}` is not what `th workspace init` writes"))),
+        None => Ok(()),
     }
 }
 

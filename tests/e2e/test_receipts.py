@@ -34,7 +34,8 @@ def test_a_run_is_shown_and_verified(user: User) -> None:
 def test_the_commit_is_found_when_packed_detached_or_in_a_worktree(ordinary: User) -> None:
     commit = ordinary.sh(
         """git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty; git rev-parse @
-        git worktree add -q "$OUTSIDE/branch"; git worktree add -q --detach "$OUTSIDE/loose"; git pack-refs --all"""
+        git worktree add -q "$OUTSIDE/branch"; git worktree add -q --detach "$OUTSIDE/loose"
+        git pack-refs --all"""
     )
     for folder in (ordinary.workspace, ordinary.outside / "branch", ordinary.outside / "loose"):
         ok(ordinary.th("run", "--", "true", cwd=folder))

@@ -14,6 +14,8 @@ use crate::tree::{Node, Tree};
 /// Of names and hashes in one receipt, which is about 10,000 files.
 const MAX_LISTED_BYTES: usize = 3 << 20;
 const BYTES_PER_FILE: usize = 240;
+/// Inside a named folder these are left out: they change without the work changing.
+const LEFT_OUT: [&str; 2] = [".git", ".truth-harness"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -148,7 +150,9 @@ impl Files {
 
     fn tree(&self, path: &Path) -> Result<Tree> {
         let (base, inside) = self.locate(path);
-        Tree::hash(base, inside, &|path| self.is_hidden(path))
+        Tree::hash(base, inside, &|path| {
+            self.is_hidden(path) || LEFT_OUT.iter().any(|name| path.ends_with(name))
+        })
     }
 
     fn locate<'a>(&self, path: &'a Path) -> (&Folder, &'a Path) {

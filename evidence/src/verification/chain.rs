@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::scan::Scanned;
 use super::{MAX_LISTED, ProblemKind, Verification};
+use crate::ledger::Archived;
 use crate::receipt::Link;
 use crate::trust::Rejection;
 
@@ -20,8 +21,10 @@ pub struct Chain {
     gaps: Vec<(Range<u64>, Seen)>,
     /// Hashes of entries that came too early.
     displaced: HashSet<String>,
-    /// The last hashes of archives that signed entries record.
-    archived: HashSet<String>,
+    /// What signed entries record of archives.
+    archives: Vec<Archived>,
+    /// Where the file before ended, if this chain does not continue it.
+    earlier_end: Option<Seen>,
     /// Lines since the tip that were named already. Each may stand for a missing entry.
     damaged: u64,
     is_ledger: bool,
@@ -54,9 +57,7 @@ impl Chain {
         let mut report =
             |kind, detail: &str| found.report(kind, place.to_owned(), entry.id.as_deref(), detail);
         match &entry.verdict {
-            Ok(accepted) => {
-                self.archived.extend(accepted.archived.iter().map(|archive| archive.head.clone()))
-            }
+            Ok(accepted) => self.archives.extend(accepted.archived.clone()),
             Err(rejection @ Rejection::Unearned(_)) => report(ProblemKind::Unearned, &rejection.to_string()),
             Err(rejection) => {
                 let (kind, detail) = self.diagnose(entry, rejection, is_ledger);
@@ -164,13 +165,28 @@ impl Chain {
         self.gaps.extend(rest.into_iter().filter(|gap| !gap.is_empty()).map(|gap| (gap, after.clone())));
     }
 
+    /// Ends this chain, and begins one for the next file.
+    pub fn restart(&mut self, found: &mut Verification) {
+        let earlier_end = self.tip.clone().filter(|_| self.is_ledger);
+        std::mem::replace(self, Self { earlier_end, ..Self::default() }).end(found);
+    }
+
     pub fn end(self, found: &mut Verification) {
+        if let Some(end) = &self.earlier_end
+            && let Some(archive) = self
+                .archives
+                .iter()
+                .find(|archive| (archive.first_sequence..archive.last_sequence).contains(&end.sequence))
+        {
+            let cut = entries(&(end.sequence + 1..archive.last_sequence.saturating_add(1)));
+            end.report(found, ProblemKind::Removed, format!("{cut} cut from the end of this archive"));
+        }
         for (gap, after) in &self.gaps {
             report_removed(gap, after, found);
         }
         let Some((first, previous)) = self.late_start.filter(|_| self.is_ledger) else { return };
         let earlier = first.sequence - 1;
-        if previous.is_some_and(|previous| self.archived.contains(&previous)) {
+        if previous.is_some_and(|previous| self.archives.iter().any(|archive| archive.head == previous)) {
             found.note(format!("entries 1 to {earlier} were archived, as a signed entry records. To check them too, name the archives first"));
         } else {
             let fix =
