@@ -1,5 +1,6 @@
 //! Proof checks: Lean compiles a file in one sandbox, and its kernel judges the result in another.
 
+mod meaning;
 mod outline;
 mod project;
 mod stages;
@@ -39,6 +40,8 @@ pub struct Theorem {
     pub statement: String,
     /// What the statement uses of the file and its project. Its meaning rests on these.
     pub definitions: Vec<String>,
+    /// The SHA-256 of the whole statement and of those definitions. It changes when the claim does.
+    pub meaning: String,
 }
 
 /// The kernel accepted what was asked about, on the standard axioms and with the statement asked for.
@@ -86,14 +89,22 @@ pub(crate) fn check(session: &Session, problem: &Problem, findings: &mut Finding
             return rejected(problem.clone());
         }
     }
-    let Compiled { export, diagnostics } = stages::compile(session, problem)?;
+    let Compiled { succeeded, export, diagnostics } = stages::compile(session, problem)?;
     findings.diagnostics = Some(excerpt(&diagnostics, 8000)).filter(|text| !text.is_empty());
-    let Some(export) = export else {
+    let outline = Outline::of(problem.text);
+    if !succeeded {
+        // What the file set out to prove is what a repair is held to.
+        match (!export.is_empty()).then(|| stages::judge(session, problem.question, &export)) {
+            Some(Ok(Judged { kernel: Ok(report), .. })) => {
+                describe(&report, problem.question, &outline, findings)
+            }
+            Some(Err(fatal @ Stop::Fatal(_))) => return Err(fatal),
+            _ => {}
+        }
         let first = diagnostics.lines().find(|line| line.contains("error")).unwrap_or("it ended early");
         return rejected(format!("Lean did not compile the file: {}", excerpt(first, 300)));
-    };
+    }
     let Judged { kernel, readings } = stages::judge(session, problem.question, &export)?;
-    let outline = Outline::of(problem.text);
     let report = match kernel {
         Ok(report) => report,
         Err(problem) => return rejected(format!("Lean's kernel refused it: {}", excerpt(&problem, 1000))),
@@ -139,7 +150,7 @@ fn objection(
     }
     let mut compared =
         report.theorems.iter().zip(readings).filter(|(theorem, _)| is_asked(theorem, question, outline));
-    compared.find_map(|(Theorem { name, statement, definitions }, reading)| match reading {
+    compared.find_map(|(Theorem { name, statement, definitions, .. }, reading)| match reading {
         Reading::Compared { same: true } => None,
         Reading::Compared { same: false } => {
             let hint = if definitions.is_empty() {
@@ -200,6 +211,7 @@ fn describe(report: &KernelReport, question: &ProofQuestion, outline: &Outline, 
             name: excerpt(&theorem.name, 200),
             statement: excerpt(&theorem.statement, 1000),
             definitions: short(&mut theorem.definitions.iter()),
+            meaning: theorem.meaning.clone(),
         })
         .collect();
     findings.axioms = Some(short(&mut report.axioms.iter().map(|axiom| &axiom.name)));

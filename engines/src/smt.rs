@@ -100,14 +100,18 @@ pub(crate) fn check(
 }
 
 fn solve(session: &Session, engine: Engine, script: &Script) -> Result<Solved, Stop> {
-    let arguments: &[&str] = match engine {
-        Engine::Z3 => &["-smt2", "-in"],
-        _ => &[
-            "--lang=smt2",
-            "--produce-models",
-            if script.incremental { "--incremental" } else { "--no-incremental" },
-        ],
-    };
+    if engine == Engine::Z3 {
+        return ask(session, engine, &["-smt2", "-in"], script);
+    }
+    let arguments = ["--lang=smt2", if script.incremental { "--incremental" } else { "--no-incremental" }];
+    match ask(session, engine, &[&arguments[..], &["--produce-models"]].concat(), script)? {
+        // To give models, cvc5 turns off simplifications that some files need.
+        Solved { stop: Some(Stop::Limit(_)), .. } => ask(session, engine, &arguments, script),
+        solved => Ok(solved),
+    }
+}
+
+fn ask(session: &Session, engine: Engine, arguments: &[&str], script: &Script) -> Result<Solved, Stop> {
     let ran = session.run(&Job::new(session.find(engine)?, arguments), &script.text)?;
     let transcript = transcript::read(script, &String::from_utf8_lossy(&ran.stdout));
     // Both solvers exit 1 after an error, even a harmless one.

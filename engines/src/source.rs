@@ -52,6 +52,10 @@ impl Source {
         }
     }
 
+    pub fn id(&self) -> &SourceId {
+        &self.id
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -113,6 +113,20 @@ def test_a_forgery_is_rejected(checks: Checks, text: str, flags: tuple[str, ...]
     assert cause in record["message"]
 
 
+def test_meaning_survives_a_repair_and_not_a_redefinition(checks: Checks) -> None:
+    failed, repaired, weakened = (
+        checks.proof(f"def P (n : Nat) := {body}\ntheorem goal ({x} : Nat) : P {x} := {proof}", *GOAL)
+        for body, x, proof in [
+            ("0 + n = n", "a", "by rfl"),
+            ("0 + n = n", "b", "Nat.zero_add b"),
+            ("n = n", "a", "rfl"),
+        ]
+    )
+    assert [record["trust"] for record in (failed, repaired, weakened)] == ["unverified", "proved", "proved"]
+    before, after, other = (record["theorems"][0]["meaning"] for record in (failed, repaired, weakened))
+    assert before == after != other
+
+
 def test_a_file_that_writes_into_its_own_export_earns_nothing(checks: Checks) -> None:
     lines = [
         {"imports": []},

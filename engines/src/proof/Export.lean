@@ -13,6 +13,7 @@ open Lean
 
 structure Request where
   folder : System.FilePath
+  source : System.FilePath
   /-- The command that compiles the file, and takes more of Lean's options. -/
   compile : Array String
   /-- In a project, the command that prints its `LEAN_PATH`. -/
@@ -79,7 +80,7 @@ def moduleOf (env : Environment) (n : Name) : Option Name :=
 /-- Declares a constant after all that it uses. The judge has its own copy of the toolchain's. -/
 partial def declare (n : Name) : Export Unit := do
   let env ← read
-  if (← get).declared.contains n || (moduleOf env n).all isToolchain then return
+  if (← get).declared.contains n || (moduleOf env n).any isToolchain then return
   modify fun t => { t with declared := t.declared.insert n }
   let some info := env.find? n | return
   let uses (e : Expr) : Export Unit := e.getUsedConstants.forM declare
@@ -106,29 +107,39 @@ partial def declare (n : Name) : Export Unit := do
       return Json.arr #[← signature type.toConstantVal, .arr constructors]
     emit #["inductive", c.numParams, .arr types]
 
-def exportFile (request : Request) : IO Unit := do
-  let run (command : Array String) : IO String := do
-    let result ← IO.Process.output
-      { cmd := command[0]!, args := command.extract 1, cwd := request.folder, env := #[("LEAN_PATH", none)] }
-    IO.eprint result.stderr
-    if result.exitCode != 0 then IO.eprint result.stdout; IO.Process.exit 1
-    return result.stdout
+/-- Lean writes no `.olean` file after an error, but it goes on with `sorry`. This is what it then has. -/
+unsafe def recover (source : System.FilePath) : IO (Environment × Array ConstantInfo) := do
+  enableInitializersExecution
+  let input := Parser.mkInputContext (← IO.FS.readFile source) source.toString
+  let (header, state, messages) ← Parser.parseHeader input
+  let (env, messages) ← Elab.processHeader header {} messages input (mainModule := `Checked)
+  let env := (← Elab.IO.processCommands input state (Elab.Command.mkState env messages)).commandState.env
+  return (env.setExporting false, env.toKernelEnv.constants.foldStage2 (fun all _ info => all.push info) #[])
+
+/-- Exits with 0 if the file compiled. If not, it still exports what the file meant to prove. -/
+unsafe def exportFile (request : Request) : IO UInt32 := do
+  let run (command : Array String) := IO.Process.output
+    { cmd := command[0]!, args := command.extract 1, cwd := request.folder, env := #[("LEAN_PATH", none)] }
   let output ← IO.FS.createTempDir
-  IO.eprint (← run (request.compile ++ #["-o", (output / "Checked.olean").toString]))
-  let project := ((← request.searchPath.mapM run).map (System.SearchPath.parse <| ·.replace "\n" "")).getD []
+  let compiled ← run (request.compile ++ #["-o", (output / "Checked.olean").toString])
+  IO.eprint (compiled.stdout ++ compiled.stderr)
+  let project := ((← request.searchPath.mapM run).map (System.SearchPath.parse <| ·.stdout.replace "\n" "")).getD []
   searchPathRef.set ([← getLibDir (← getBuildDir), output] ++ project.map (request.folder / ·))
-  let env ← importModules #[{ module := `Checked }] {}
+  let (env, constants) ← if compiled.exitCode != 0 then recover (request.folder / request.source) else
+    (fun env => (env, env.header.moduleData.back!.constants)) <$> importModules #[{ module := `Checked }] {}
   let wanted (info : ConstantInfo) := match request.declaration with
     | some declaration => privateToUserName info.name == declaration.toName
     | none => !info.isUnsafe && !info.isPartial && info.hasValue (allowOpaque := true)
-  let roots := (env.header.moduleData.back!.constants.filter wanted).map (·.name)
-  let imports := (env.header.modules.zip env.header.moduleData).flatMap fun (module, data) =>
-    if isToolchain module.module then #[] else (data.imports.map (·.module)).filter isToolchain
-  IO.println (json% {imports: $(imports.toList.eraseDups)}).compress
-  let declareRoots : Export Unit := roots.forM fun root => do declare root; emit #["root", ← name root]
+  let imports := env.header.imports ++ (env.header.modules.zip env.header.moduleData).flatMap fun (module, data) =>
+    if isToolchain module.module then #[] else data.imports
+  IO.println (json% {imports: $(((imports.map (·.module)).filter isToolchain).toList.eraseDups)}).compress
+  let declareRoots : Export Unit := (constants.filter wanted).forM fun root => do
+    declare root.name
+    emit #["root", ← name root.name]
   (declareRoots.run env).run' {}
+  return compiled.exitCode
 
-def main : IO Unit := do
+unsafe def main : IO UInt32 := do
   let request ← IO.ofExcept (Json.parse (← IO.FS.readFile "request.json") >>= fromJson?)
   -- Deep terms need more stack than the main thread has.
   IO.ofExcept (← IO.wait (← IO.asTask (exportFile request) .dedicated))

@@ -101,6 +101,33 @@ def reach (env : Kernel.Environment) (follow : Name → Bool) (seen : NameSet) (
     pending := pending ++ info.getUsedConstantsAsSet.toArray
   return (seen, found)
 
+/-- Terms as a list of labelled nodes, each after its parts. The names of bound variables are left out. -/
+structure Nodes where
+  list : Array Json := #[]
+  known : Std.HashMap Expr Nat := {}
+
+def addNode (label : String) (parts : Array Nat) : StateM Nodes Nat :=
+  modifyGet fun nodes => (nodes.list.size, { nodes with list := nodes.list.push (toJson (label, parts)) })
+
+partial def node (e : Expr) : StateM Nodes Nat := do
+  if let some index := (← get).known[e]? then return index
+  let (label, parts) := match e with
+    | .app f a => ("app", #[f, a])
+    | .lam _ type body _ => ("fun", #[type, body])
+    | .forallE _ type body _ => ("all", #[type, body])
+    | .letE _ type value body _ => ("let", #[type, value, body])
+    | .proj _ index e => (s!"proj {index}", #[e])
+    | leaf => ((repr leaf).pretty, #[])
+  let index ← addNode label (← parts.mapM node)
+  modifyGet fun nodes => (index, { nodes with known := nodes.known.insert e index })
+
+/-- A statement together with the definitions that give it its meaning. -/
+def meaning (type : Expr) (definitions : Array ConstantInfo) : StateM Nodes Nat := do
+  let definitions ← (definitions.qsort (·.name.lt ·.name)).mapM fun info => do
+    let value := if info matches .thmInfo _ then none else info.value? (allowOpaque := true)
+    addNode (repr info.name).pretty (← (#[info.type] ++ value.toArray).mapM node)
+  addNode "statement" (definitions.push (← node type))
+
 def report (json : Json) : IO Unit := do IO.println json.compress; (← IO.getStdout).flush
 
 /-- Adds the declarations, reports on the proofs that were asked about, and returns those. -/
@@ -110,6 +137,7 @@ def judge (library : Environment) (tables : Tables) (request : Request) : MetaM 
     unless declaration.getNames.any library.contains do addDecl declaration
   let checked := (← getEnv).toKernelEnv
   let mut (seen, proofs, theorems, axioms) := (({} : NameSet), #[], #[], #[])
+  let mut nodes : Nodes := {}
   for root in tables.roots do
     let shown := privateToUserName root
     if library.contains root || request.declaration.any (·.toName != shown) then continue
@@ -117,13 +145,14 @@ def judge (library : Environment) (tables : Tables) (request : Request) : MetaM 
     unless (info.hasValue (allowOpaque := true) || info.isAxiom) && (← Meta.isProp info.type) do continue
     let (visited, used) ← reach checked (fun _ => true) seen #[root]
     let (_, own) ← reach checked (!library.contains ·) {} info.type.getUsedConstants
-    seen := visited
+    let (top, more) := (meaning info.type own).run nodes
+    (seen, nodes) := (visited, more)
     proofs := proofs.push info
     axioms := axioms ++ (used.filter (·.isAxiom)).map fun c => json% {name: $(c.name), usedBy: $(shown)}
     theorems := theorems.push <| json% {
       name: $(shown), statement: $((← Meta.ppExpr info.type).pretty 100),
-      definitions: $(own.map (privateToUserName ·.name))}
-  report (json% {theorems: $(theorems), axioms: $(axioms)})
+      definitions: $(own.map (privateToUserName ·.name)), node: $(top)}
+  report (json% {theorems: $(theorems), axioms: $(axioms), nodes: $(nodes.list)})
   return proofs
 
 def readStatement (text : String) (levels : List Name) : MetaM Expr := do

@@ -45,6 +45,13 @@ impl Project {
         Self::read(&Folder::open(path)?)
     }
 
+    /// The `projectSha256` that a check of `source` would record now, and the files that it covers.
+    /// `project` and the files are relative to the workspace.
+    pub fn files(workspace: &Path, project: &str, source: &Source) -> Result<(String, Vec<PathBuf>), Error> {
+        let (snapshot, _) = Snapshot::take(workspace, project, source)?;
+        Ok((snapshot.sha256(), snapshot.files.into_keys().collect()))
+    }
+
     fn read(folder: &Folder) -> Result<Self, Error> {
         let text = |name: &str| match folder.read(name, MAX_BYTES) {
             Err(error) if error.is_not_found() => Ok(None),

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Problem, ProofQuestion, Theorem};
+use super::{Problem, ProofQuestion, Theorem, meaning};
 use crate::Engine;
 use crate::installation::Installation;
 use crate::job::{Job, Stop};
@@ -13,10 +13,11 @@ use crate::session::Session;
 
 const BUILD_TIMEOUT_MS: u64 = 300_000;
 
-/// The file's code could write either of these.
+/// The file's code has a say in all of this.
 pub struct Compiled {
-    /// `None` when the file did not compile.
-    pub export: Option<Vec<u8>>,
+    pub succeeded: bool,
+    /// After an error too, where Lean could go on.
+    pub export: Vec<u8>,
     pub diagnostics: String,
 }
 
@@ -26,10 +27,36 @@ pub struct Judged {
     pub readings: Vec<Reading>,
 }
 
-#[derive(Deserialize)]
 pub struct KernelReport {
     pub theorems: Vec<Theorem>,
     pub axioms: Vec<Axiom>,
+}
+
+/// The report as the judge prints it.
+#[derive(Deserialize)]
+struct Printed {
+    theorems: Vec<PrintedTheorem>,
+    axioms: Vec<Axiom>,
+    nodes: Vec<meaning::Node>,
+}
+
+#[derive(Deserialize)]
+struct PrintedTheorem {
+    name: String,
+    statement: String,
+    definitions: Vec<String>,
+    node: usize,
+}
+
+impl Printed {
+    fn read(self) -> Option<KernelReport> {
+        let hashes = meaning::hashes(&self.nodes)?;
+        let theorems =
+            self.theorems.into_iter().map(|PrintedTheorem { name, statement, definitions, node }| {
+                Some(Theorem { name, statement, definitions, meaning: hashes.get(node)?.clone() })
+            });
+        Some(KernelReport { theorems: theorems.collect::<Option<_>>()?, axioms: self.axioms })
+    }
 }
 
 #[derive(Deserialize)]
@@ -54,7 +81,7 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
     let request = match &problem.project {
         None => {
             job = job.with_file("input/Checked.lean", problem.text);
-            json!({"folder": "input", "compile": [program, "Checked.lean"], "declaration": declaration})
+            json!({"folder": "input", "source": "Checked.lean", "compile": [program, "Checked.lean"], "declaration": declaration})
         }
         Some((project, source)) => {
             let lake = session.find(Engine::Lake)?;
@@ -65,6 +92,7 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
             );
             json!({
                 "folder": Path::new("input").join(&project.folder),
+                "source": source,
                 "compile": [lake.program, "lean", source, "--"],
                 "searchPath": [lake.program, "env", "printenv", "LEAN_PATH"],
                 "declaration": declaration,
@@ -72,8 +100,8 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
         }
     };
     let ran = session.run(&job.with_file("request.json", request.to_string()), b"")?;
-    let is_compiled = ran.ended()? == 0 && !ran.stdout.is_empty();
-    Ok(Compiled { export: is_compiled.then_some(ran.stdout), diagnostics: ran.stderr })
+    let succeeded = ran.ended()? == 0 && !ran.stdout.is_empty();
+    Ok(Compiled { succeeded, export: ran.stdout, diagnostics: ran.stderr })
 }
 
 pub fn judge(session: &Session, question: &ProofQuestion, export: &[u8]) -> Result<Judged, Stop> {
@@ -83,8 +111,9 @@ pub fn judge(session: &Session, question: &ProofQuestion, export: &[u8]) -> Resu
     let output = String::from_utf8_lossy(&ran.stdout);
     let mut lines = output.lines();
     let first = lines.next().filter(|_| exit_code == 0).ok_or_else(|| ran.broke())?;
-    let kernel = match (serde_json::from_str(first), serde_json::from_str(first)) {
-        (Ok(report), _) => Ok(report),
+    let kernel = match (serde_json::from_str(first).ok().and_then(Printed::read), serde_json::from_str(first))
+    {
+        (Some(report), _) => Ok(report),
         (_, Ok(Reading::Unread { problem })) => Err(problem),
         _ => return Err(ran.broke()),
     };
