@@ -1,6 +1,7 @@
 //! The `th` binary. It parses and presents, and decides nothing.
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod engines;
 mod key;
 mod log;
@@ -34,6 +35,8 @@ enum Command {
     Run(run::Args),
     /// Build a sandbox, measure it, and say whether this host can attest no network
     SandboxStatus(sandbox_status::Args),
+    /// Try the whole set-up, and say what works on this host and how to fix the rest
+    Doctor(doctor::Args),
     /// List receipts, newest first
     Log(log::Args),
     /// Show one receipt, and what the policy kept from a job that failed
@@ -76,6 +79,7 @@ fn dispatch(command: Command) -> ExitCode {
         Command::SandboxStatus(args) | Command::Code(Code::SandboxStatus(args)) => {
             exit_code(sandbox_status::run(args))
         }
+        Command::Doctor(args) => exit_code(doctor::run(args)),
         Command::Log(args) => exit_code(log::run(args)),
         Command::Show(args) => exit_code(show::run(args)),
         Command::Key(args) => exit_code(key::run(args)),

@@ -46,6 +46,12 @@ pub struct PolicyFlags {
     /// Read a policy from a TOML file with these flags' names; flags win
     #[arg(short, long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Where no boundary can be attested, run with the layers that the host allows; the receipt says `unknown`
+    #[arg(long)]
+    allow_degraded: bool,
+    /// In a container, let the job use the loopback that it shares with other processes
+    #[arg(long)]
+    share_loopback: bool,
     /// Refuse to run without an attested boundary (the default; beats any waiver)
     #[arg(long)]
     require_sandbox: bool,
@@ -67,6 +73,8 @@ impl PolicyFlags {
             memory: self.memory,
             max_processes: self.max_processes,
             max_output: self.max_output,
+            allow_degraded: self.allow_degraded,
+            share_loopback: self.share_loopback,
             require_sandbox: self.require_sandbox,
             ..Policy::default()
         }))

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use th_evidence::{Order, Runner};
 use th_policy::{Host, Plan, Policy, Request};
+use th_probes::Provider;
 use th_supervisor::{Blank, ChangeKind, Outcome, Spawner, Wiring};
 
 use crate::plan::{self, shown};
@@ -108,6 +109,9 @@ fn try_run(args: Args) -> Result<u8, (u8, String)> {
 
 /// Says what the caller would otherwise miss. A plain run says nothing.
 fn report(outcome: &Outcome) {
+    if outcome.boundary.provider == Provider::Degraded {
+        warn("ran degraded, so networkAccess is unknown. `th show` lists what was not enforced");
+    }
     for change in outcome.changes.iter().flat_map(|changes| &changes.listed) {
         let kind = match change.kind {
             ChangeKind::Added => "added",

@@ -61,8 +61,11 @@ pub struct Filter {
     pub memory_files: bool,
     /// The sandbox's init prepares each rename on a scratch workspace.
     pub announce_renames: bool,
-    /// The process id of the sandbox's init, whose resource limits the job must not lower.
-    pub init: i32,
+    /// Mounts or Landlock keep the job from truncating what it cannot write.
+    pub truncation: bool,
+    /// The process id of the sandbox's init, whose resource limits the job must not lower. Without a
+    /// private process table there is none, and a process may touch only its own.
+    pub init: Option<i32>,
 }
 
 type Conditions = Vec<(u8, SeccompCmpOp, u64)>;
@@ -129,6 +132,9 @@ impl Filter {
         if self.ipc {
             answer(IPC, libc::SECCOMP_RET_ALLOW);
         }
+        if !self.truncation {
+            answer(&[libc::SYS_truncate], errno(libc::EPERM));
+        }
         if !self.memory_files {
             answer(&[libc::SYS_memfd_create], errno(libc::ENOSYS));
         }
@@ -171,7 +177,11 @@ impl Filter {
             only(libc::SYS_socketpair, pairs, libc::EAFNOSUPPORT),
             only(libc::SYS_clone, vec![vec![lacks(0, NEW_NAMESPACE)]], libc::EPERM),
             only(libc::SYS_unshare, vec![vec![lacks(0, NEW_NAMESPACE | libc::CLONE_NEWTIME)]], libc::EPERM),
-            only(libc::SYS_prlimit64, vec![vec![(0, Ne, self.init as u64)]], libc::EPERM),
+            only(
+                libc::SYS_prlimit64,
+                vec![vec![self.init.map_or(is(0, 0), |init| (0, Ne, init as u64))]],
+                libc::EPERM,
+            ),
             // A listener of the job's own could answer a mediated call in our place.
             never(libc::SYS_seccomp, vec![vec![has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)]]),
             // These type into a terminal.
@@ -186,7 +196,15 @@ impl Filter {
         for (call, flags) in OPEN {
             let keeps_to_plain_modes = lacks(flags + 1, (libc::S_ISUID | libc::S_ISGID) as i32);
             let creates_nothing = lacks(*flags, libc::O_CREAT | (libc::O_TMPFILE & !libc::O_DIRECTORY));
-            rules.push(only(*call, vec![vec![creates_nothing], vec![keeps_to_plain_modes]], libc::EPERM));
+            let mut cases = vec![vec![creates_nothing], vec![keeps_to_plain_modes]];
+            if !self.truncation {
+                // `O_TRUNC` empties even a file that is opened for reading.
+                let opens = |mode: i32| (*flags, MaskedEq(libc::O_ACCMODE as u64), mode as u64);
+                let harmless = [lacks(*flags, libc::O_TRUNC), opens(libc::O_WRONLY), opens(libc::O_RDWR)];
+                let with_each = |case: &Conditions| harmless.clone().map(|one| [&case[..], &[one]].concat());
+                cases = cases.iter().flat_map(with_each).collect();
+            }
+            rules.push(only(*call, cases, libc::EPERM));
         }
         rules
     }

@@ -10,7 +10,7 @@ use crate::judge::{Check, NetworkAccess, judge};
 use crate::netlink::RouteSocket;
 use crate::process::Process;
 use crate::readings::*;
-use crate::{container, network, watch};
+use crate::{container, listeners, network, watch};
 
 /// A boundary as a receipt records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,13 +52,22 @@ pub struct Network {
 
 impl Network {
     /// `sockets` are two route-netlink sockets of the job's network namespace.
-    pub fn read([for_events, for_dumps]: [OwnedFd; 2]) -> Self {
+    pub fn read(sockets: [OwnedFd; 2]) -> Self {
+        Self::read_through(sockets.map(Ok))
+    }
+
+    /// Reads the caller's network namespace, for a job that shares it.
+    pub fn read_own() -> Self {
+        Self::read_through([(); 2].map(|()| Ok(RouteSocket::open()?)))
+    }
+
+    fn read_through([for_events, for_dumps]: [io::Result<OwnedFd>; 2]) -> Self {
         let mut readings = Readings::default();
         let errors = &mut readings.errors;
         // Subscribe first, so that no change falls between the dumps and the watch.
-        let events = noting(errors, "network events", watch::subscribe(for_events));
+        let events = noting(errors, "network events", for_events.and_then(watch::subscribe));
         readings.watch = events.as_ref().map(|_| Watch::default());
-        if let Some(socket) = noting(errors, "network", RouteSocket::bind(for_dumps, 0)) {
+        if let Some(socket) = noting(errors, "network", for_dumps.and_then(|fd| RouteSocket::bind(fd, 0))) {
             readings.links = noting(errors, "links", network::links(&socket));
             readings.addresses = noting(errors, "addresses", network::addresses(&socket));
             readings.routes = noting(errors, "routes", network::routes(&socket));
@@ -99,6 +108,9 @@ pub fn attest(subject: Subject) -> Result<Attested, Unattested> {
     let Subject { provider, pid, mut network, .. } = subject;
     let readings = &mut network.readings;
     let errors = &mut readings.errors;
+    if provider != Provider::Namespaces && subject.canaries.makes_ip_sockets() {
+        readings.listeners = noting(errors, "listeners", listeners::read());
+    }
     readings.canaries = Some(subject.canaries);
     readings.container = (provider != Provider::Namespaces).then(container::markers);
 
@@ -143,7 +155,10 @@ struct Measured {
 impl Measured {
     fn conclude(mut self) -> Boundary {
         self.network.drain_events();
-        let Self { provider, network: Network { readings, .. }, unenforced, channels } = self;
+        let Self { provider, network: Network { mut readings, .. }, unenforced, channels } = self;
+        if readings.listeners.as_ref().is_some_and(Vec::is_empty) {
+            readings.listeners = noting(&mut readings.errors, "listeners", listeners::read());
+        }
         Boundary { provider, checks: judge(provider, &readings), readings, unenforced, channels }
     }
 }
@@ -158,7 +173,19 @@ pub struct Unattested(Box<Measured>);
 pub struct Waived(Box<Measured>);
 
 impl Unattested {
+    /// A waiver gives up the claim. In place it gives up neither the Landlock rules, which alone keep
+    /// the job from the signing key, nor the conditions for sharing loopback.
+    pub fn is_waivable(&self) -> bool {
+        let Measured { provider, network: Network { readings, .. }, .. } = &*self.0;
+        let is_shut_in =
+            |canaries: &Canaries| canaries.after_landlock == libc::EACCES && !canaries.makes_ip_sockets();
+        *provider == Provider::Namespaces || readings.canaries.as_ref().is_some_and(is_shut_in)
+    }
+
     pub fn waive(mut self) -> Waived {
+        let failed =
+            judge(self.0.provider, &self.0.network.readings).into_iter().filter(|check| !check.passed);
+        self.0.unenforced.extend(failed.map(|check| format!("{}: {}", check.id.name(), check.detail)));
         self.0.provider = Provider::Degraded;
         Waived(self.0)
     }
@@ -194,6 +221,12 @@ impl Watched {
         let Self::Attested(Attested(measured)) = self else { return true };
         measured.network.drain_events();
         measured.network.readings.watch.as_ref().is_some_and(|watch| !watch.lost && watch.breach.is_none())
+    }
+
+    /// The job may outlive the watch, so the claim cannot stand.
+    pub fn lose_sight(&mut self) {
+        let (Self::Attested(Attested(measured)) | Self::Waived(Waived(measured))) = self;
+        measured.network.readings.watch.iter_mut().for_each(|watch| watch.lost = true);
     }
 
     /// Call this after the job's last process is gone.

@@ -4,7 +4,7 @@
 //! none can create anything, and none passes when the filter is missing.
 
 use libc::{AF_INET, AF_NETLINK, AF_PACKET, AF_UNIX, AF_VSOCK, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
-use th_policy::syscalls::MARKED_CALL;
+use th_policy::syscalls::{FILTER_MARKS, MARKED_CALL};
 
 use crate::Canaries;
 
@@ -34,6 +34,11 @@ pub struct Confinement {
     /// The errno of opening the canary file on either side of it.
     pub before: i32,
     pub after: i32,
+}
+
+/// Whether the caller is itself a job of `th`.
+pub fn filtered_by_th(call: impl Fn(Attempt) -> i32) -> bool {
+    FILTER_MARKS.contains(&call(Attempt { number: MARKED_CALL, args: [0; 3] }))
 }
 
 /// Tries every canary through `call`, which returns the errno, or 0.

@@ -48,6 +48,11 @@ pub enum CheckId {
 }
 
 impl CheckId {
+    /// As a rule's name in a receipt's `unenforced`.
+    pub(crate) fn name(self) -> String {
+        self.title().to_lowercase().replace(' ', "-")
+    }
+
     pub fn title(self) -> &'static str {
         match self {
             Self::LoopbackOnly => "Loopback only",
@@ -67,12 +72,15 @@ impl CheckId {
             Self::LoopbackOnly | Self::NoDefaultRoute | Self::StayedSo => {
                 "stop whatever configures the job's network; start a container with `--network none`"
             }
-            Self::NoOtherWayOut | Self::NoPrivilege | Self::Filtered => {
+            Self::NoOtherWayOut => {
+                "with --share-loopback, stop the container's other listeners; else run `th` outside any tracer or sandbox that answers system calls for it"
+            }
+            Self::NoPrivilege | Self::Filtered => {
                 "run `th` outside any tracer or sandbox that answers system calls for it, on a kernel with seccomp"
             }
             Self::Confined => "use Linux 5.19 or later with `landlock` in the `lsm=` boot parameter",
             Self::WhoseNamespace => {
-                "allow user namespaces; or, in a container with no network, set TRUTH_HARNESS_CONTAINER=1"
+                "allow user namespaces (see `th doctor`); or run in a container with no network and TRUTH_HARNESS_CONTAINER=1"
             }
         }
     }
@@ -90,6 +98,9 @@ type Verdict = Result<String, String>;
 
 /// Applies every row of the attestation rule.
 pub fn judge(provider: Provider, readings: &Readings) -> Vec<Check> {
+    // A waived run can still have had namespaces.
+    let is_apart = readings.namespace.as_ref().is_some_and(|namespace| namespace.job != namespace.supervisor);
+    let provider = if provider == Provider::Degraded && is_apart { Provider::Namespaces } else { provider };
     [
         (CheckId::LoopbackOnly, loopback_only(readings)),
         (CheckId::NoDefaultRoute, no_default_route(readings)),
@@ -179,6 +190,12 @@ fn no_other_way_out(provider: Provider, readings: &Readings) -> Verdict {
     require(canaries.io_uring == EPERM, "io_uring is not refused")?;
     require(canaries.keyring == EPERM, "keyring calls are not refused")?;
     let sockets = host_sockets_out_of_reach(provider, canaries)?;
+    if provider != Provider::Namespaces && canaries.makes_ip_sockets() {
+        // Whatever listens on a shared loopback may be a proxy.
+        if let Some(listener) = taken(&readings.listeners, "listeners")?.first() {
+            return Err(format!("something else listens on the shared loopback, at {listener}"));
+        }
+    }
 
     let descriptors = taken(&readings.descriptors, "descriptors")?;
     for Descriptor { fd, kind } in descriptors {

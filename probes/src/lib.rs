@@ -9,6 +9,7 @@ mod attestation;
 pub mod canaries;
 mod container;
 mod judge;
+mod listeners;
 pub mod netlink;
 mod network;
 mod process;
@@ -16,6 +17,6 @@ mod readings;
 mod watch;
 
 pub use attestation::{Attested, Boundary, Network, Subject, Unattested, Waived, Watched, attest};
-pub use container::markers as container_markers;
+pub use container::{declares_container, markers as container_markers};
 pub use judge::{Check, CheckId, NetworkAccess, judge};
 pub use readings::*;

@@ -16,6 +16,7 @@ use th_policy::FileId;
 use crate::{Descriptor, DescriptorKind, Privileges};
 
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
+const MAX_BYTES: u64 = 1 << 20;
 
 /// A process's folder in a procfs that is known to be the kernel's.
 pub struct Process(OwnedFd);
@@ -30,10 +31,13 @@ impl Process {
         Ok(Self(folder))
     }
 
-    fn read(&self, name: &str) -> io::Result<String> {
+    pub fn read(&self, name: &str) -> io::Result<String> {
         let mut text = String::with_capacity(4096);
         // `take` spares the size hints, which procfs cannot give.
-        File::from(openat(&self.0, name, READ, Mode::empty())?).take(1 << 20).read_to_string(&mut text)?;
+        File::from(openat(&self.0, name, READ, Mode::empty())?).take(MAX_BYTES).read_to_string(&mut text)?;
+        if text.len() as u64 == MAX_BYTES {
+            return Err(Error::other(format!("{name} is too long")));
+        }
         Ok(text)
     }
 

@@ -25,6 +25,9 @@ pub struct Readings {
     pub routes: Option<Vec<Route>>,
     pub namespace: Option<Namespace>,
     pub container: Option<ContainerMarkers>,
+    /// What else listens on a loopback that the job shares. Read before the job starts and after it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listeners: Option<Vec<String>>,
     pub watch: Option<Watch>,
     pub descriptors: Option<Vec<Descriptor>>,
     pub privileges: Option<Privileges>,
@@ -158,4 +161,10 @@ pub struct Canaries {
     pub landlock_guards_sockets: bool,
     pub before_landlock: i32,
     pub after_landlock: i32,
+}
+
+impl Canaries {
+    pub(crate) fn makes_ip_sockets(&self) -> bool {
+        self.inet_socket != libc::EAFNOSUPPORT
+    }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use rustix::fs::CWD;
-use th_policy::{Access, ETC_FOR_ROOT, Grant, Reason, View};
+use th_policy::{Access, ETC_FOR_ROOT, FileId, Grant, Reason, View};
 
 use crate::failure::{During, Failure, Stage};
 use crate::identity::Identity;
@@ -17,7 +17,8 @@ use crate::trees;
 pub const CANARY: &str = "/.th-canary";
 
 const PRIVATE_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+pub const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -45,6 +46,7 @@ impl Parcel {
 pub struct Root {
     pub steps: Vec<Step>,
     pub rules: Vec<(Place, Rights)>,
+    pub planned_rules: Vec<(Place, Rights, FileId)>,
     pub guarded: Vec<Place>,
     made: BTreeSet<PathBuf>,
 }
@@ -124,11 +126,8 @@ impl Root {
                 is_folder: false,
                 sealed: true,
             }));
-            self.rules
-                .extend(["/sys/devices/system", "/sys/kernel/mm"].map(|path| (path.into(), Rights::Read)));
-        } else {
-            self.rules.push(("/sys".into(), Rights::Read));
         }
+        self.rules.extend(sys_rules(identity));
     }
 
     fn add_grant(
@@ -168,17 +167,7 @@ impl Root {
         {
             self.guarded.push(path.clone());
         }
-        match grant.access {
-            Access::ReadOnly
-                if identity == Identity::Root
-                    && grant.path == Path::new("/etc")
-                    && grant.reason == Reason::System =>
-            {
-                self.rules.extend(etc_for_root().map(|path| (Place(path), Rights::Read)));
-            }
-            Access::ReadOnly => self.rules.push((path.clone(), Rights::Read)),
-            _ => self.rules.push((path.clone(), Rights::Write)),
-        }
+        self.rules.extend(grant_rules(grant, identity));
         let source = source()?;
         self.steps.push(match (grant.access, grant.reason) {
             (Access::Discarded, Reason::Cache) => Step::Overlay { path, source, use_as: Layer::Cache },
@@ -189,14 +178,23 @@ impl Root {
         Ok(())
     }
 
-    fn make_folder(&mut self, path: &Path, mode: u32) {
+    pub fn has_folder(&self, path: &Path) -> bool {
+        self.made.contains(path)
+    }
+
+    /// No step is to make this folder or those above it.
+    pub fn assume_folder(&mut self, path: &Path) {
+        self.made.extend(path.ancestors().map(Path::to_owned));
+    }
+
+    pub fn make_folder(&mut self, path: &Path, mode: u32) {
         if path.parent().is_some() && self.made.insert(path.to_owned()) {
             self.make_parents(path);
             self.steps.push(Step::Folder { path: path.into(), mode });
         }
     }
 
-    fn make_parents(&mut self, path: &Path) {
+    pub fn make_parents(&mut self, path: &Path) {
         path.parent().into_iter().for_each(|parent| self.make_folder(parent, 0o755));
     }
 }
@@ -228,8 +226,25 @@ fn source(
     Ok(Source::Passed(parcel.add(tree)))
 }
 
+pub fn grant_rules(grant: &Grant, identity: Identity) -> Vec<(Place, Rights)> {
+    let is_etc = grant.reason == Reason::System && grant.path == Path::new("/etc");
+    match grant.access {
+        Access::ReadOnly if is_etc && identity == Identity::Root => {
+            etc_for_root().map(|path| (Place(path), Rights::Read)).collect()
+        }
+        Access::ReadOnly => vec![((&grant.path).into(), Rights::Read)],
+        _ => vec![((&grant.path).into(), Rights::Write)],
+    }
+}
+
+pub fn sys_rules(identity: Identity) -> impl Iterator<Item = (Place, Rights)> {
+    let readable: &[_] =
+        if identity == Identity::Root { &["/sys/devices/system", "/sys/kernel/mm"] } else { &["/sys"] };
+    readable.iter().map(|path| (path.into(), Rights::Read))
+}
+
 /// The parts of `/etc` that a job with root's id may read.
-pub fn etc_for_root() -> impl Iterator<Item = PathBuf> {
+fn etc_for_root() -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
     let prefixes = || ETC_FOR_ROOT.iter().filter_map(|name| name.strip_suffix('*'));
     let by_prefix = entries.filter(move |entry| {

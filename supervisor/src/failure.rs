@@ -6,6 +6,8 @@ use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 use th_probes::Boundary;
 
+use crate::obstacle::Obstacle;
+
 /// The job did not start.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
@@ -20,6 +22,33 @@ pub struct Refusal {
 impl Refusal {
     pub(crate) fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), exit_code: 125, boundary: None }
+    }
+}
+
+/// Why there is no sandbox. After a failed step another provider may still do.
+pub enum Setback {
+    Failed(Failure),
+    Refused(Refusal),
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Setback> for Refusal {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Failed(failure) => failure.into(),
+            Setback::Refused(refusal) => refusal,
+        }
     }
 }
 
@@ -40,6 +69,8 @@ pub enum Stage {
     /// One of the blueprint's steps, described.
     Mount(String),
     Proc,
+    PrivateFolder,
+    Family,
     Terminal,
     Stdio,
     Cgroup,
@@ -73,6 +104,8 @@ impl fmt::Display for Stage {
             Self::Root => "make the sandbox's root",
             Self::Mount(step) => step,
             Self::Proc => "mount a fresh /proc",
+            Self::PrivateFolder => "make the job's private folders",
+            Self::Family => "keep track of the job's processes",
             Self::Terminal => "give the job a terminal",
             Self::Stdio => "connect the job's stdio",
             Self::Cgroup => "limit the job with a cgroup",
@@ -89,24 +122,27 @@ impl fmt::Display for Stage {
 }
 
 impl Failure {
-    fn fix(&self) -> &'static str {
+    pub fn problem(&self) -> String {
+        format!("cannot {}: {}", self.stage, Errno::from_raw(self.errno).desc())
+    }
+
+    pub fn fix(&self) -> String {
+        Obstacle::behind(self).map_or_else(|| self.fix_for_the_run().to_owned(), |obstacle| obstacle.advice)
+    }
+
+    fn fix_for_the_run(&self) -> &'static str {
         use Errno::*;
         use Stage::*;
         match (&self.stage, Errno::from_raw(self.errno)) {
-            (NetworkNamespace, ENOSPC) => "raise the sysctl user.max_net_namespaces",
-            (Namespaces, ENOSPC) => {
-                "raise the sysctl user.max_user_namespaces, or whichever user.max_*_namespaces is used up"
-            }
             (Namespaces, EDEADLK) => {
                 "a program with threads must start sandboxes through `Spawner::for_threads`"
             }
-            (Namespaces | NetworkNamespace | Loopback | IdMaps | Root, EPERM | EACCES | EINVAL | ENOSYS) => {
-                "let this user create user namespaces; AppArmor, a sysctl or an outer sandbox can forbid it"
+            (Namespaces, ENOENT) => "mount /proc",
+            (Family, _) => "use a kernel that is built with CONFIG_PROC_CHILDREN",
+            (PrivateFolder, _) => "set TMPDIR to a folder that the job's user can write",
+            (Mount(_) | Landlock, ESTALE) => {
+                "the path changed while the sandbox was being built; run the command again"
             }
-            (Proc, _) => "part of the host's /proc is masked, as in a container; unmask it",
-            (Landlock, ENOSYS) => "use a kernel that is built with Landlock, 5.19 or later",
-            (Landlock, EOPNOTSUPP) => "add `landlock` to the kernel's `lsm=` boot parameter",
-            (Mount(_), ESTALE) => "the path changed while the sandbox was being built; run the command again",
             (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
             (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
             (Mount(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
@@ -115,14 +151,14 @@ impl Failure {
                 "check that the job's user can reach it; `th run --plan` shows what the job sees"
             }
             (SuppliedFile(_), _) => "give each file a new relative path in a folder that the job can write",
-            _ => "run `th sandbox-status` to see what this host allows",
+            _ => "run `th doctor` to see what this host allows",
         }
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot {}: {}. Fix: {}", self.stage, Errno::from_raw(self.errno).desc(), self.fix())
+        write!(f, "{}. Fix: {}", self.problem(), self.fix())
     }
 }
 

@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 
+use caps::CapSet;
+use caps::Capability::{CAP_CHOWN, CAP_SETGID, CAP_SETUID};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
-use nix::unistd::{Pid, getegid, geteuid};
+use nix::unistd::{Pid, getegid, geteuid, setfsgid, setfsuid};
 use th_policy::View;
 
 /// Ids that own nothing: one that no distribution hands out, then `nobody` for a narrow id range.
@@ -36,6 +38,26 @@ impl Identity {
         let on_overlay = |top| statfs(top).is_ok_and(|stat| stat.filesystem_type() == OVERLAYFS_SUPER_MAGIC);
         let stand_ins = STAND_INS.into_iter().filter(|_| !view.workspace.as_deref().is_some_and(on_overlay));
         stand_ins.map(Self::StandIn).chain([Self::Root]).collect()
+    }
+
+    /// With no user namespace, root can take the owner's id only if it has kept the capabilities for that.
+    pub fn in_place(view: &View) -> Self {
+        let has = |capability| caps::has_cap(None, CapSet::Effective, capability).unwrap_or(false);
+        match Self::candidates(view)[0] {
+            Self::Caller => Self::Caller,
+            owner @ Self::Owner { .. } if [CAP_SETUID, CAP_SETGID, CAP_CHOWN].into_iter().all(has) => owner,
+            _ => Self::Root,
+        }
+    }
+
+    /// Lets this thread read the job in procfs. A container's root cannot read another user's process.
+    pub fn while_reading<T>(self, read: impl FnOnce() -> T) -> T {
+        let Self::Owner { uid, gid } = self else { return read() };
+        let (own_gid, own_uid) = (setfsgid(gid.into()), setfsuid(uid.into()));
+        let result = read();
+        setfsuid(own_uid);
+        setfsgid(own_gid);
+        result
     }
 
     /// The job's user and group on the host.

@@ -5,6 +5,7 @@
 
 mod changes;
 mod guards;
+pub mod in_place;
 mod job;
 mod landlock;
 mod mounts;
@@ -34,7 +35,11 @@ use crate::sys::{self, OneThread};
 const LOOPBACK_INDEX: u32 = 1;
 
 pub fn run(alone: &OneThread, supervisor: &Channel) {
-    let report = match build(alone, supervisor) {
+    finish(build(alone, supervisor), supervisor);
+}
+
+fn finish(built: Result<watch::Watch, Failure>, supervisor: &Channel) {
+    let report = match built {
         Ok(watch) => Report::Ended(watch.until_the_end(supervisor)),
         Err(failure) => Report::Failed(failure),
     };
@@ -60,6 +65,17 @@ fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failur
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;
     become_user(&blueprint).during(Stage::IdMaps)?;
     let scratch = mounts::build(&blueprint, &descriptors)?;
+    start_job(alone, supervisor, &blueprint, descriptors, scratch, open_meters)
+}
+
+fn start_job(
+    alone: &OneThread,
+    supervisor: &Channel,
+    blueprint: &Blueprint,
+    descriptors: Vec<OwnedFd>,
+    scratch: Option<scratch::Scratch>,
+    open_meters: impl FnOnce() -> io::Result<Vec<OwnedFd>>,
+) -> Result<watch::Watch, Failure> {
     let terminal =
         blueprint.job.stdio.contains(&None).then(open_terminal).transpose().during(Stage::Terminal)?;
     let slave = terminal.as_ref().map(|[_, slave]| slave.as_fd());
@@ -67,7 +83,7 @@ fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failur
     drop(descriptors);
 
     // The job is confining itself meanwhile, and is not released before `Built`.
-    let guards = guards::Guards::new(&blueprint).during(Stage::Root)?;
+    let guards = guards::Guards::new(blueprint).during(Stage::Root)?;
     let meters = blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)?;
     let workspace = scratch.as_ref().map(|scratch| &scratch.changed);
     let handed: Vec<_> =

@@ -3,6 +3,7 @@
 //! Three processes take part. The *supervisor* is the caller's. It clones the sandbox's *init* into
 //! fresh namespaces and sends it a blueprint. The init builds the root and forks the *job*, which
 //! confines itself and waits. The supervisor reads it, and sends the command only if it is attested.
+//! Where the host allows no namespaces the same three work *in place*, with Landlock and seccomp alone.
 //!
 //! ```text
 //! Blank::start -> Blank::build -> Sandbox::run -> Outcome
@@ -10,12 +11,17 @@
 
 mod blueprint;
 mod channel;
+pub mod doctor;
 mod failure;
+mod family;
 mod identity;
+mod in_place;
 mod init;
 mod limits;
+mod obstacle;
 mod outcome;
 mod protocol;
+mod providers;
 mod running;
 mod sandbox;
 mod spawner;
@@ -27,7 +33,8 @@ mod waiting;
 
 pub use failure::Refusal;
 pub use outcome::*;
+pub use providers::Blank;
 pub use running::Cancel;
-pub use sandbox::{Blank, Job, Sandbox};
+pub use sandbox::{Job, Sandbox};
 pub use spawner::{Spawner, wait_for_teardown};
 pub use stdio::Wiring;

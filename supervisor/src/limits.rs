@@ -14,6 +14,7 @@ use self::sampling::Sampler;
 use crate::blueprint::Parcel;
 use crate::identity::Identity;
 use crate::protocol::Slot;
+use crate::spawner::{Enclosure, Process};
 use crate::{Mechanism, Mechanisms};
 
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -46,11 +47,17 @@ pub struct Meter {
 
 impl Meter {
     /// Also returns the files through which the job joins its cgroups.
-    pub fn new(limits: &Limits, identity: Identity, parcel: &mut Parcel) -> (Self, Vec<Slot>) {
+    pub fn new(
+        limits: &Limits,
+        identity: Identity,
+        enclosure: Enclosure,
+        parcel: &mut Parcel,
+    ) -> (Self, Vec<Slot>) {
         let mut cgroups = Cgroups::default();
         let mut choose = |controller, fallback| cgroups.add(controller).unwrap_or(fallback);
-        // The kernel exempts root's id from `RLIMIT_NPROC`.
-        let (exempt, asked) = (identity == Identity::Root, limits.max_processes.is_some());
+        // The kernel exempts root's id from `RLIMIT_NPROC`, and in place it would count strangers.
+        let in_place = enclosure == Enclosure::InPlace;
+        let (exempt, asked) = (identity == Identity::Root || in_place, limits.max_processes.is_some());
         let for_processes = if exempt { Mechanism::Sampling } else { Mechanism::Rlimit };
         let mechanisms = Mechanisms {
             memory: limits.memory_bytes.map(|bytes| choose(Controller::Memory(bytes), Mechanism::Sampling)),
@@ -91,8 +98,8 @@ impl Meter {
         self.limits.memory_bytes.map(|bytes| bytes + TMPFS_MARGIN)
     }
 
-    pub fn take_handles(&mut self, handles: impl Iterator<Item = OwnedFd>) -> io::Result<()> {
-        self.sampler = self.samples().then(|| Sampler::new(handles)).transpose()?;
+    pub fn take_handles(&mut self, init: &Process, handles: impl Iterator<Item = OwnedFd>) -> io::Result<()> {
+        self.sampler = self.samples().then(|| Sampler::new(init, handles)).transpose()?;
         Ok(())
     }
 

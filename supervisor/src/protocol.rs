@@ -27,6 +27,8 @@ pub struct Blueprint {
     pub drop_groups: bool,
     /// The size of the one tmpfs behind `/tmp`, `/dev/shm`, `$HOME` and discarded writes.
     pub private_bytes: Option<u64>,
+    /// In place: the folder that the steps fill, and that the init removes at the end.
+    pub private_folder: Option<Place>,
     pub steps: Vec<Step>,
     /// Hidden and protected paths. The job ends if one loses its mount.
     pub guarded: Vec<Place>,
@@ -119,8 +121,11 @@ pub struct Confinement {
     pub foreground: bool,
     /// Files that take the writer into a cgroup.
     pub cgroups: Vec<Slot>,
-    pub max_processes: u64,
+    /// Not in place, where the kernel would count all of the user's processes.
+    pub max_processes: Option<u64>,
     pub rules: Vec<(Place, Rights)>,
+    /// In place no mount holds a grant still, so its rule is for the planned file or for none.
+    pub planned_rules: Vec<(Place, Rights, FileId)>,
     /// A file that no rule covers.
     pub canary: Place,
     pub filter: Filter,
@@ -154,7 +159,7 @@ pub enum Order {
 /// From the init to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// With two route-netlink sockets of the new network namespace.
+    /// With two route-netlink sockets of the new network namespace, if there is one.
     Network,
     /// With the terminal's two ends, the scratch workspace and the descriptors for sampling, each if any.
     Built,

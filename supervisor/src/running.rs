@@ -14,7 +14,7 @@ use crate::channel::Channel;
 use crate::failure::{During, Refusal, Stage};
 use crate::limits::Meter;
 use crate::protocol::{Ending, Held, Launch, Order, Report};
-use crate::spawner::Process;
+use crate::spawner::{Enclosure, Process};
 use crate::stdio::Streams;
 use crate::{Execution, Outcome, Status, waiting};
 
@@ -70,6 +70,10 @@ impl Running {
         hold.send(launch, &[]).during(Stage::Channel)?;
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();
+            if self.init.enclosure == Enclosure::InPlace {
+                // Nothing shows that the job is gone, and the watch ends here.
+                self.watched.lose_sight();
+            }
             Ending { fault: Some(format!("the sandbox was lost: {error}")), ..Ending::default() }
         });
         let duration = progress.started.elapsed();

@@ -15,12 +15,13 @@ use th_probes::{Boundary, Network, Provider, Subject, Watched};
 
 use crate::blueprint::{CANARY, Parcel, Root};
 use crate::channel::{Channel, MAX_DESCRIPTORS, Received};
-use crate::failure::{During, Failure, Refusal, Stage};
+use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
+use crate::in_place::{self, InPlace};
 use crate::limits::Meter;
-use crate::protocol::{Blueprint, Confinement, Held, Launch, Report};
+use crate::protocol::{Blueprint, Confinement, Held, Launch, Report, Rights};
 use crate::running::{Cancel, Running};
-use crate::spawner::{Process, Spawner};
+use crate::spawner::Process;
 use crate::stdio::{Stdio, Wiring};
 use crate::{Outcome, sys};
 
@@ -38,12 +39,6 @@ const REMOTE_FILESYSTEMS: [(u32, &str); 10] = [
     (0x0bd0_0bd0, "lustre"),
 ];
 
-/// Fresh namespaces with nothing in them yet.
-pub struct Blank<'a> {
-    spawner: &'a Spawner,
-    init: Result<Process, Failure>,
-}
-
 /// A sandbox for one job, which is held before `execve`.
 pub struct Sandbox {
     init: Process,
@@ -53,6 +48,9 @@ pub struct Sandbox {
     stdio: Stdio,
     meter: Meter,
     channels: Vec<String>,
+    identity: Identity,
+    in_place: Option<InPlace>,
+    may_degrade: bool,
     is_scratch: bool,
     scratch_workspace: Option<OwnedFd>,
     watched: Option<Watched>,
@@ -70,48 +68,18 @@ pub struct Job {
     pub cancel: Option<Cancel>,
 }
 
-impl<'a> Blank<'a> {
-    /// Returns at once. The kernel's work on the namespaces overlaps with whatever the caller does next.
-    pub fn start(spawner: &'a Spawner) -> Self {
-        Self { spawner, init: spawner.spawn() }
-    }
-
-    /// Has the init build `view`, and returns while it does. Of `limits`, those on memory, CPU time
-    /// and processes are fixed here.
-    pub fn build(self, view: &View, limits: &Limits, wiring: Wiring) -> Result<Sandbox, Refusal> {
-        let mut init = self.init?;
-        let mut candidates = Identity::candidates(view).into_iter().peekable();
-        while let Some(identity) = candidates.next() {
-            let mut parcel = Parcel::default();
-            let mapping =
-                identity.map(init.pid, view).and_then(|()| identity.mapping(init.pid)).during(Stage::IdMaps);
-            match mapping.and_then(|mapping| Root::draw(view, identity, mapping, &mut parcel)) {
-                Ok(root) => {
-                    return Sandbox::send(init, Drawing { view, identity, root, parcel }, limits, wiring);
-                }
-                Err(failure) => {
-                    let failure = own_account(&init).unwrap_or(failure);
-                    if failure.stage != Stage::IdMaps || candidates.peek().is_none() {
-                        return Err(failure.into());
-                    }
-                }
-            }
-            // A namespace's ids can be mapped only once.
-            init = self.spawner.spawn()?;
-        }
-        Err(Refusal::new("there is no user to run the job as"))
-    }
-}
-
-struct Drawing<'a> {
-    view: &'a View,
-    identity: Identity,
-    root: Root,
-    parcel: Parcel,
+pub struct Drawing<'a> {
+    pub view: &'a View,
+    pub identity: Identity,
+    pub root: Root,
+    pub parcel: Parcel,
+    /// Landlock's, or 0 without it.
+    pub abi: u32,
+    pub in_place: Option<InPlace>,
 }
 
 /// Why the init gave up, if it did before it needed a blueprint. That is the cause of whatever failed next.
-fn own_account(init: &Process) -> Option<Failure> {
+pub fn own_account(init: &Process) -> Option<Failure> {
     match init.channel.receive().ok()?.message {
         Report::Failed(failure) => Some(failure),
         _ => None,
@@ -119,17 +87,21 @@ fn own_account(init: &Process) -> Option<Failure> {
 }
 
 impl Sandbox {
-    fn send(init: Process, drawing: Drawing, limits: &Limits, wiring: Wiring) -> Result<Self, Refusal> {
-        let Drawing { view, identity, root, mut parcel } = drawing;
-        let abi = sys::landlock_abi().during(Stage::Landlock)?;
+    pub(crate) fn send(
+        init: Process,
+        drawing: Drawing,
+        limits: &Limits,
+        wiring: Wiring,
+    ) -> Result<Self, Setback> {
+        let Drawing { view, identity, mut root, mut parcel, abi, in_place } = drawing;
         let (stdio, slots) = Stdio::new(wiring, identity, &mut parcel).during(Stage::Stdio)?;
-        let (meter, cgroups) = Meter::new(limits, identity, &mut parcel);
+        let (meter, cgroups) = Meter::new(limits, identity, init.enclosure, &mut parcel);
         let (hold, jobs_end) = Channel::pair().during(Stage::Channel)?;
         hold.identify_senders().during(Stage::Channel)?;
         let held_by = fstat(&jobs_end).during(Stage::Channel)?.into();
 
         let random = getrandom::u32().map_err(std::io::Error::other).during(Stage::Seccomp)?;
-        let filter = Filter {
+        let mut filter = Filter {
             mark: FILTER_MARKS.start + (random % FILTER_MARKS.len() as u32) as i32,
             unix_sockets: if abi >= 9 { UnixSockets::Any } else { UnixSockets::Pairs },
             loopback: true,
@@ -139,13 +111,23 @@ impl Sandbox {
                 .grants
                 .iter()
                 .any(|grant| grant.reason == Reason::Workspace && grant.access == Access::Discarded),
-            init: 1,
+            truncation: true,
+            init: Some(1),
         };
+        let (mut ids, mut channels) = ((view.user.uid, view.user.gid), remote_grants(view));
+        if let Some(in_place) = &in_place {
+            (filter, ids) = (in_place.narrow(filter, abi), identity.host_ids());
+            channels.extend(in_place.channel());
+            // The job's own terminal, alone of all in /dev/pts.
+            let terminal = slots.iter().position(Option::is_none);
+            root.rules.extend(terminal.map(|fd| ((&format!("/proc/self/fd/{fd}")).into(), Rights::Use)));
+        }
         let blueprint = Blueprint {
-            uid: view.user.uid,
-            gid: view.user.gid,
+            uid: ids.0,
+            gid: ids.1,
             drop_groups: identity.is_borrowed(),
             private_bytes: meter.private_bytes(),
+            private_folder: in_place.as_ref().map(|in_place| (&in_place.private.top).into()),
             steps: root.steps,
             guarded: root.guarded,
             reserved: view.reserved.iter().map(Into::into).collect(),
@@ -155,16 +137,18 @@ impl Sandbox {
                 stdio: slots,
                 foreground: stdio.starts_in_foreground(),
                 cgroups,
-                max_processes: limits.processes(),
+                max_processes: in_place.is_none().then(|| limits.processes()),
                 rules: root.rules,
-                canary: CANARY.into(),
+                planned_rules: root.planned_rules,
+                canary: if in_place.is_some() { in_place::CANARY } else { CANARY }.into(),
                 filter,
             },
         };
         if parcel.0.len() > MAX_DESCRIPTORS {
             return Err(Refusal::new(
                 "as root, the limit is 240 separate grants. Grant their parent folders instead",
-            ));
+            )
+            .into());
         }
         let descriptors: Vec<_> = parcel.0.iter().map(AsFd::as_fd).collect();
         let sent = init.channel.send(&blueprint, &descriptors).during(Stage::Channel);
@@ -175,7 +159,10 @@ impl Sandbox {
             held_by,
             stdio,
             meter,
-            channels: remote_grants(view),
+            channels,
+            identity,
+            in_place,
+            may_degrade: view.may_degrade,
             is_scratch: filter.announce_renames,
             scratch_workspace: None,
             watched: None,
@@ -185,37 +172,60 @@ impl Sandbox {
     /// Waits until the job is held, reads it and judges the readings. Its network is watched from
     /// here on, so this can be done long before [`Self::run`], which otherwise does it.
     pub fn attest(&mut self) -> Result<(), Refusal> {
-        if self.watched.is_some() {
-            return Ok(());
+        if self.watched.is_none() {
+            self.watched = Some(self.read_and_judge()?);
         }
-        let sockets: [OwnedFd; 2] = self
-            .expect_report()?
-            .try_into()
-            .map_err(|_| Refusal::new("the sandbox sent no netlink sockets"))?;
+        Ok(())
+    }
+
+    pub(crate) fn attested(mut self) -> Result<Self, Setback> {
+        self.watched = Some(self.read_and_judge()?);
+        Ok(self)
+    }
+
+    /// Also names the network namespace that the readings are of, where the kernel tells.
+    fn read_network(&self) -> Result<(Network, Option<u64>), Setback> {
+        let sockets = self.expect_report()?;
+        if self.in_place.is_some() {
+            return Ok((Network::read_own(), None));
+        }
+        let sockets: [OwnedFd; 2] =
+            sockets.try_into().map_err(|_| Refusal::new("the sandbox sent no netlink sockets"))?;
         let [first, second] = sockets
             .each_ref()
             .map(|socket| Some(fstat(sys::namespace_of(socket.as_fd()).ok()?).ok()?.st_ino));
-        let network = Network::read(sockets);
+        Ok((Network::read(sockets), first.filter(|_| first == second)))
+    }
 
+    fn read_and_judge(&mut self) -> Result<Watched, Setback> {
+        let (network, sockets_namespace) = self.read_network()?;
         let mut handed = self.expect_report()?.into_iter();
         self.stdio.take_terminal(&mut handed).during(Stage::Terminal)?;
         self.scratch_workspace = self.is_scratch.then(|| handed.next()).flatten();
-        self.meter.take_handles(handed).during(Stage::Proc)?;
+        self.meter.take_handles(&self.init, handed).during(Stage::Proc)?;
         let Received { message, sender, .. } = self.hold.receive::<Held>().during(Stage::Channel)?;
         let subject = Subject {
-            provider: Provider::Namespaces,
+            provider: if self.in_place.is_some() { Provider::Container } else { Provider::Namespaces },
             canaries: message?,
             pid: sender.ok_or_else(|| Refusal::new("the kernel did not name the held job"))?,
             network,
-            sockets_namespace: first.filter(|_| first == second),
+            sockets_namespace,
             stdio: self.stdio.jobs_ends(),
             hold: self.held_by,
-            unenforced: Vec::new(),
+            unenforced: self.in_place.iter().flat_map(|in_place| in_place.unenforced.clone()).collect(),
             channels: std::mem::take(&mut self.channels),
         };
-        let attested = th_probes::attest(subject).map_err(|unattested| refuse(unattested.into_boundary()))?;
-        self.watched = Some(Watched::Attested(attested));
-        Ok(())
+        let verdict = match self.in_place {
+            Some(_) => self.identity.while_reading(|| th_probes::attest(subject)),
+            None => th_probes::attest(subject),
+        };
+        match verdict {
+            Ok(attested) => Ok(Watched::Attested(attested)),
+            Err(unattested) if self.may_degrade && unattested.is_waivable() => {
+                Ok(Watched::Waived(unattested.waive()))
+            }
+            Err(unattested) => Err(refuse(unattested.into_boundary()).into()),
+        }
     }
 
     /// Under `--scratch`, the folder that the job sees as its workspace, without the covers on its
@@ -253,7 +263,8 @@ impl Sandbox {
 
     /// Attests the sandbox, releases the job, and returns when none of its processes is left.
     pub fn run(self, plan: &Plan, job: Job) -> Result<Outcome, Refusal> {
-        let launch = launch(plan, job.files)?;
+        let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
+        let launch = launch(relocated.as_ref().unwrap_or(plan), job.files)?;
         let (Self { init, hold, stdio, meter, .. }, watched) = self.into_watched()?;
         let streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;

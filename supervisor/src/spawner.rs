@@ -5,8 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::socket::{Shutdown, shutdown};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
 use crate::channel::Channel;
 use crate::failure::{During, Failure, Refusal, Stage};
@@ -33,11 +35,18 @@ pub enum Spawner {
 
 pub struct Helper(Process);
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Enclosure {
+    Namespaces,
+    InPlace,
+}
+
 /// A child that ends when its channel closes. That, and not the parent-death signal, is what ends
 /// a sandbox with its supervisor: it has no early gap, and follows no single thread.
 pub struct Process {
     pub pid: Pid,
     pub channel: Channel,
+    pub enclosure: Enclosure,
 }
 
 impl Spawner {
@@ -50,32 +59,47 @@ impl Spawner {
             let pid = sys::fork(&OneThread::check()?, CloneFlags::empty(), None, &keep, |alone| {
                 serve(alone, &theirs)
             })?;
-            std::io::Result::Ok(Self::Helper(Mutex::new(Helper(Process { pid, channel }))))
+            std::io::Result::Ok(Self::Helper(Mutex::new(Helper(Process {
+                pid,
+                channel,
+                enclosure: Enclosure::InPlace,
+            }))))
         };
         Ok(start().during(Stage::Namespaces)?)
     }
 
-    pub(crate) fn spawn(&self) -> Result<Process, Failure> {
+    pub(crate) fn spawn(&self, enclosure: Enclosure) -> Result<Process, Failure> {
         reap(WaitPidFlag::WNOHANG);
         let (channel, theirs) = Channel::pair().during(Stage::Channel)?;
         let pid = match self {
-            Self::Direct => {
-                clone_init(&OneThread::check().during(Stage::Namespaces)?, CloneFlags::empty(), &theirs)?
-            }
+            Self::Direct => clone_init(
+                &OneThread::check().during(Stage::Namespaces)?,
+                enclosure,
+                CloneFlags::empty(),
+                &theirs,
+            )?,
             Self::Helper(helper) => {
                 let Helper(helper) = &*helper.lock().unwrap_or_else(PoisonError::into_inner);
-                helper.channel.send(&(), &[theirs.as_fd()]).during(Stage::Channel)?;
+                helper.channel.send(&enclosure, &[theirs.as_fd()]).during(Stage::Channel)?;
                 helper.channel.receive::<Result<i32, Failure>>().during(Stage::Channel)?.message?
             }
         };
-        Ok(Process { pid: Pid::from_raw(pid), channel })
+        Ok(Process { pid: Pid::from_raw(pid), channel, enclosure })
     }
 }
 
-fn clone_init(alone: &OneThread, flags: CloneFlags, channel: &Channel) -> Result<i32, Failure> {
+fn clone_init(
+    alone: &OneThread,
+    enclosure: Enclosure,
+    flags: CloneFlags,
+    channel: &Channel,
+) -> Result<i32, Failure> {
+    let (namespaces, run): (_, fn(&OneThread, &Channel)) = match enclosure {
+        Enclosure::Namespaces => (NAMESPACES, init::run),
+        Enclosure::InPlace => (CloneFlags::empty(), init::in_place::run),
+    };
     // With no exit signal, a caller that ignores SIGCHLD cannot lose the child and free its id.
-    let pid =
-        sys::fork(alone, NAMESPACES | flags, None, &[channel.as_raw_fd()], |alone| init::run(alone, channel));
+    let pid = sys::fork(alone, namespaces | flags, None, &[channel.as_raw_fd()], |alone| run(alone, channel));
     pid.map(Pid::as_raw).during(Stage::Namespaces)
 }
 
@@ -83,18 +107,27 @@ fn serve(alone: &OneThread, requests: &Channel) {
     if init::let_go_of_stdio().is_err() || SigSet::all().thread_block().is_err() {
         return;
     }
-    while let Some(theirs) = requests.receive::<()>().ok().and_then(|mut request| request.descriptors.pop()) {
+    while let Ok(mut request) = requests.receive()
+        && let Some(theirs) = request.descriptors.pop()
+    {
         // The supervisor becomes the parent, so the id stays the init's until it reaps it.
-        if requests.send(&clone_init(alone, CloneFlags::CLONE_PARENT, &theirs.into()), &[]).is_err() {
+        if requests
+            .send(&clone_init(alone, request.message, CloneFlags::CLONE_PARENT, &theirs.into()), &[])
+            .is_err()
+        {
             return;
         }
     }
 }
 
 impl Process {
-    /// Ends the init and, with it, everything in its namespace. Returns when they are gone.
+    /// Ends the init and, with it, the job. Returns when they are gone.
     pub fn destroy(&self) {
-        let _ = kill(self.pid, Signal::SIGKILL);
+        // In place the job would outlive a killed init, so that is left to end it.
+        let _ = match self.enclosure {
+            Enclosure::Namespaces => kill(self.pid, Signal::SIGKILL),
+            Enclosure::InPlace => shutdown(self.channel.as_raw_fd(), Shutdown::Both),
+        };
         let exited = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
         while nix::sys::wait::waitid(nix::sys::wait::Id::Pid(self.pid), exited) == Err(nix::Error::EINTR) {}
     }

@@ -70,24 +70,28 @@ fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>)
     if confinement.foreground {
         tcsetpgrp(&stdio[0], getpid()).during(Stage::Terminal)?;
     }
-    // The count is the user namespace's, so it has the init in it.
-    let (_, ceiling) = getrlimit(Resource::RLIMIT_NPROC).during(Stage::StartJob)?;
-    let processes = ceiling.min(confinement.max_processes + 1);
-    setrlimit(Resource::RLIMIT_NPROC, processes, processes).during(Stage::StartJob)?;
+    if let Some(limit) = confinement.max_processes {
+        // The count is the user namespace's, so it has the init in it.
+        let (_, ceiling) = getrlimit(Resource::RLIMIT_NPROC).during(Stage::StartJob)?;
+        let processes = ceiling.min(limit + 1);
+        setrlimit(Resource::RLIMIT_NPROC, processes, processes).during(Stage::StartJob)?;
+    }
     // The supervisor has to read its descriptors.
     prctl::set_dumpable(true).during(Stage::StartJob)
 }
 
 fn confine(confinement: &Confinement, to_init: Option<Channel>) -> Result<Canaries, Failure> {
     drop_privileges().during(Stage::Privileges)?;
-    let landlock = landlock::enforce(&confinement.rules, &confinement.canary).during(Stage::Landlock)?;
+    let landlock = landlock::enforce(confinement).during(Stage::Landlock)?;
     install_filter(confinement, to_init).during(Stage::Seccomp)?;
     Ok(canaries::try_all(confinement.filter.mark, landlock, sys::attempt))
 }
 
 fn drop_privileges() -> io::Result<()> {
+    // In place this can be impossible. The readings show it, and the judge decides.
+    let _ = caps::clear(None, CapSet::Bounding);
     // Emptying the permitted set empties the ambient one, and has to come last.
-    for set in [CapSet::Bounding, CapSet::Inheritable, CapSet::Permitted] {
+    for set in [CapSet::Inheritable, CapSet::Permitted] {
         caps::clear(None, set).map_err(|_| Errno::EPERM)?;
     }
     Ok(prctl::set_no_new_privs()?)

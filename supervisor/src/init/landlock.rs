@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::os::fd::AsFd;
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
@@ -11,15 +11,18 @@ use landlock::{
 use rustix::fs::{Mode, OFlags};
 use th_probes::canaries::Confinement;
 
-use crate::protocol::{Place, Rights};
-use crate::sys;
+use crate::protocol::{self, Rights};
+use crate::{sys, trees};
 
 /// The newest ABI that we know the rights of. An older kernel enforces those that it has.
 const KNOWN: ABI = ABI::V9;
 
-pub fn enforce(rules: &[(Place, Rights)], canary: &Path) -> io::Result<Confinement> {
-    let abi = sys::landlock_abi()?;
-    let try_canary = || File::open(canary).err().and_then(|error| error.raw_os_error()).unwrap_or(0);
+pub fn enforce(job: &protocol::Confinement) -> io::Result<Confinement> {
+    let try_canary = || File::open(&*job.canary).err().and_then(|error| error.raw_os_error()).unwrap_or(0);
+    let Ok(abi) = sys::landlock_abi() else {
+        // These readings attest nothing, so the job stays held unless the caller waives the claim.
+        return Ok(Confinement { abi: 0, guards_sockets: false, before: try_canary(), after: try_canary() });
+    };
     let failed = |error: RulesetError| io::Error::from_raw_os_error(*landlock::Errno::from(error));
 
     // No rule grants `ResolveUnix`, so only sockets that the job's own processes made can be reached.
@@ -27,11 +30,13 @@ pub fn enforce(rules: &[(Place, Rights)], canary: &Path) -> io::Result<Confineme
         .handle_access(AccessFs::from_all(KNOWN))
         .and_then(|ruleset| ruleset.scope(Scope::from_all(KNOWN)));
     let mut ruleset = ruleset.and_then(Ruleset::create).map_err(failed)?;
-    for (path, rights) in rules {
+    let planned = job.planned_rules.iter().map(|(path, rights, id)| (path, rights, Some(*id)));
+    for (path, rights, id) in job.rules.iter().map(|(path, rights)| (path, rights, None)).chain(planned) {
         // A path that is absent gets no rule, which can only take access away.
         let Ok(place) = rustix::fs::open(&**path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
             continue;
         };
+        trees::check(place.as_fd(), id)?;
         ruleset = ruleset.add_rule(PathBeneath::new(place, access(*rights))).map_err(failed)?;
     }
     let before = try_canary();

@@ -170,7 +170,7 @@ pub fn attach_at(tree: BorrowedFd, folder: BorrowedFd, name: &Path) -> io::Resul
     )?)
 }
 
-fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mode = Mode::from_raw_mode(0o644);
     if contents.is_empty() {
         return Ok(mknodat(CWD, path, FileType::RegularFile, mode, 0)?);

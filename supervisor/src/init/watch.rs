@@ -17,12 +17,14 @@ use super::guards::Guards;
 use super::scratch::Scratch;
 use super::{changes, renames};
 use crate::channel::Channel;
+use crate::family;
 use crate::protocol::{Ending, Order, Report};
 use crate::sys;
 
 /// A guarded file that is renamed away takes its mount along, and that raises no event.
 const GUARD_INTERVAL: Duration = Duration::from_millis(50);
-const EVERYONE: Pid = Pid::from_raw(-1);
+/// In place a process can slip past one round of signals.
+const KILL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub struct Watch {
     job: Pid,
@@ -62,10 +64,13 @@ impl Watch {
         if let Err(error) = self.serve(supervisor) {
             self.ending.fault.get_or_insert(format!("the sandbox's init failed: {error}"));
         }
-        loop {
-            let _ = kill(EVERYONE, Signal::SIGKILL);
-            if self.reap(WaitOptions::empty(), supervisor).is_err() {
-                break;
+        while let Ok(reaped) = self.reap(WaitOptions::NOHANG, supervisor) {
+            if !reaped {
+                family::signal_all(Signal::SIGKILL);
+                let exits = [(Some(self.children.as_fd()), PollFlags::POLLIN)];
+                if crate::waiting::any(exits, Some(KILL_INTERVAL)).is_ok_and(|[exit]| !exit.is_empty()) {
+                    let _ = self.children.read_signal();
+                }
             }
         }
         let (moved_aside, unswept) = self.guards.sweep();
@@ -95,7 +100,7 @@ impl Watch {
             }
             if self.frozen {
                 // A timer of the job's can send it SIGCONT.
-                let _ = kill(EVERYONE, Signal::SIGSTOP);
+                family::signal_all(Signal::SIGSTOP);
             }
             if call {
                 self.answer_call();
@@ -159,9 +164,9 @@ impl Watch {
             }
             Order::Freeze | Order::Thaw => {
                 self.frozen = matches!(order, Order::Freeze);
-                kill(EVERYONE, if self.frozen { Signal::SIGSTOP } else { Signal::SIGCONT })
+                return family::signal_all(if self.frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
             }
-            Order::Kill => kill(EVERYONE, Signal::SIGKILL),
+            Order::Kill => return family::signal_all(Signal::SIGKILL),
             Order::Foreground => {
                 let handed = self
                     .terminal

@@ -1,19 +1,25 @@
-//! Adds up the job's process tree from the sandbox's own procfs.
+//! Adds up the job's process tree from procfs.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Seek};
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use nix::sys::statfs::fstatfs;
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use nix::unistd::Pid;
 use procfs::process::{Process, all_processes_with_root};
 use procfs::{FromBufRead, SharedMemorySegments};
 
-const INIT: i32 = 1;
+use crate::family;
+use crate::spawner::{self, Enclosure};
 
 pub struct Sampler {
-    proc: OwnedFd,
-    tmpfs: OwnedFd,
+    /// The sandbox's own process table. In place there is none, and the tree is walked from the init.
+    proc: Option<OwnedFd>,
+    init: i32,
+    /// The filesystem of the job's private folders, and what it held for others at the start.
+    private: OwnedFd,
+    not_the_jobs: u64,
     shared_segments: Option<File>,
     /// Each live process's own CPU ticks, by id and start time, and the sum for those that have gone.
     ticks: HashMap<(i32, u64), u64>,
@@ -35,13 +41,16 @@ struct Memory {
 }
 
 impl Sampler {
-    pub fn new(mut handles: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
-        let (Some(proc), Some(tmpfs)) = (handles.next(), handles.next()) else {
-            return Err(io::Error::other("the sandbox sent no procfs"));
-        };
+    pub fn new(init: &spawner::Process, mut handles: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
+        let in_place = init.enclosure == Enclosure::InPlace;
+        let mut next = || handles.next().ok_or_else(|| io::Error::other("the sandbox sent no procfs"));
+        let proc = (!in_place).then(&mut next).transpose()?;
+        let private = next()?;
         Ok(Self {
             proc,
-            tmpfs,
+            init: if in_place { init.pid.as_raw() } else { 1 },
+            not_the_jobs: if in_place { bytes_in_memory(&private)? } else { 0 },
+            private,
             shared_segments: handles.next().map(File::from),
             ticks: HashMap::new(),
             ticks_of_the_gone: 0,
@@ -56,7 +65,7 @@ impl Sampler {
             // It may have gone since the listing.
             let Ok(stat) = process.stat() else { continue };
             reaped_ticks += (stat.cutime + stat.cstime) as u64;
-            if process.pid != INIT {
+            if process.pid != self.init {
                 sample.tasks += stat.num_threads as u64;
                 ticks.insert((process.pid, stat.starttime), stat.utime + stat.stime);
             }
@@ -82,15 +91,19 @@ impl Sampler {
         Ok(sample)
     }
 
-    fn processes(&self) -> io::Result<impl Iterator<Item = Process>> {
-        Ok(all_processes_with_root(format!("/proc/self/fd/{}/", self.proc.as_raw_fd()))
-            .map_err(io::Error::other)?
-            .flatten())
+    fn processes(&self) -> io::Result<Box<dyn Iterator<Item = Process>>> {
+        let Some(proc) = &self.proc else {
+            return Ok(Box::new(family::with_descendants(Pid::from_raw(self.init))));
+        };
+        let all = all_processes_with_root(format!("/proc/self/fd/{}/", proc.as_raw_fd()));
+        Ok(Box::new(all.map_err(io::Error::other)?.flatten()))
     }
 
     fn memory(&self, measure: impl Fn(&Process) -> Option<Memory>) -> io::Result<Memory> {
-        let parts =
-            self.processes()?.filter(|process| process.pid != INIT).filter_map(|process| measure(&process));
+        let parts = self
+            .processes()?
+            .filter(|process| process.pid != self.init)
+            .filter_map(|process| measure(&process));
         Ok(parts.fold(Memory::default(), |sum, part| Memory {
             private: sum.private + part.private,
             shared: sum.shared + part.shared,
@@ -99,8 +112,7 @@ impl Sampler {
 
     /// Memory that needs no process to hold it: the tmpfs and System V segments.
     fn stored_bytes(&mut self) -> io::Result<u64> {
-        let tmpfs = fstatfs(&self.tmpfs)?;
-        let mut bytes = (tmpfs.blocks() - tmpfs.blocks_free()) * tmpfs.block_size() as u64;
+        let mut bytes = bytes_in_memory(&self.private)?.saturating_sub(self.not_the_jobs);
         if let Some(file) = &mut self.shared_segments {
             file.rewind()?;
             let SharedMemorySegments(segments) =
@@ -109,6 +121,12 @@ impl Sampler {
         }
         Ok(bytes)
     }
+}
+
+fn bytes_in_memory(folder: &OwnedFd) -> io::Result<u64> {
+    let filesystem = fstatfs(folder)?;
+    let used = (filesystem.blocks() - filesystem.blocks_free()) * filesystem.block_size() as u64;
+    Ok(if filesystem.filesystem_type() == TMPFS_MAGIC { used } else { 0 })
 }
 
 fn resident(process: &Process) -> Option<Memory> {

@@ -1,0 +1,169 @@
+//! Tries the whole set-up on this host, and says what works, what does not, and the fix.
+
+pub mod apparmor;
+
+use serde::Serialize;
+use th_policy::{Host, Limits, Policy, Request, Site, View};
+use th_probes::{Boundary, NetworkAccess, Provider};
+
+use crate::blueprint::Parcel;
+use crate::failure::{During, Failure, Refusal, Setback, Stage};
+use crate::identity::Identity;
+use crate::limits::Meter;
+use crate::obstacle::{Cause, Obstacle};
+use crate::sandbox::Sandbox;
+use crate::spawner::Enclosure;
+use crate::{Blank, Mechanism, Spawner, Wiring, providers, sys};
+
+/// The set-up of the namespaces provider, in order: each step's name and what it shows.
+const SET_UP: [(&str, &str); 6] = [
+    ("namespaces", "user, mount, pid, ipc, uts and cgroup namespaces can be made"),
+    ("network", "a network namespace can be made, and its loopback raised"),
+    ("user", "the job's user can be mapped"),
+    ("mounts", "a root can be mounted"),
+    ("proc", "a fresh /proc can be mounted"),
+    ("confinement", "the job gets its grants, drops its privileges and installs its filter"),
+];
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Examination {
+    pub kernel: String,
+    pub landlock_abi: Option<u32>,
+    pub steps: Vec<Step>,
+    /// What `th run` uses here. `None` when it refuses.
+    pub provider: Option<Provider>,
+    pub network_access: NetworkAccess,
+    /// When it refuses: whether `--allow-degraded` would run the job.
+    pub can_degrade: bool,
+    /// For that provider, or else for a degraded run.
+    pub unenforced: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub name: &'static str,
+    pub status: Health,
+    pub detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Health {
+    Ok,
+    /// It works, in a lesser way.
+    Limited,
+    Failed,
+    NotTried,
+}
+
+/// Builds and measures sandboxes that run nothing, and leaves nothing behind.
+pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy::Error> {
+    // With a waiver the set-up goes on past a failed check, so one fault does not mask the next.
+    let policy = Policy { allow_degraded: true, ..Policy::default() };
+    let view = View::resolve(&Request { site: Site::Bare, policy, ..Request::default() }, host)?;
+    let limits = Limits::default();
+    let measure = |built: Result<Sandbox, Setback>| Ok(built?.attested()?.measure()?);
+
+    let mut measured = measure(Blank::start(spawner).in_namespaces(&view, &limits, Wiring::Captured));
+    let mut steps = set_up_steps(measured.as_ref().err());
+    let landlock_abi = sys::landlock_abi().during(Stage::Landlock);
+    steps.push(landlock_step(&landlock_abi));
+    let mut name = "attestation";
+    if matches!(&measured, Err(Setback::Failed(failure)) if providers::forbids_namespaces(failure)) {
+        (name, measured) =
+            ("in-place", measure(providers::in_place(spawner, &view, &limits, Wiring::Captured)));
+    }
+    let measured = measured.map_err(Refusal::from);
+    steps.push(attestation_step(name, &measured));
+    steps.push(cgroup_step());
+
+    let boundary = measured.ok();
+    let provider = boundary.as_ref().filter(|boundary| boundary.network_access() == NetworkAccess::None);
+    let provider = provider.map(|boundary| boundary.provider);
+    Ok(Examination {
+        kernel: nix::sys::utsname::uname()
+            .map(|name| name.release().display().to_string())
+            .unwrap_or_default(),
+        landlock_abi: landlock_abi.ok(),
+        steps,
+        provider,
+        network_access: boundary.as_ref().map_or(NetworkAccess::Unknown, Boundary::network_access),
+        can_degrade: provider.is_none() && boundary.is_some(),
+        unenforced: boundary.map(|boundary| boundary.unenforced).unwrap_or_default(),
+    })
+}
+
+impl Step {
+    fn new(name: &'static str, status: Health, detail: impl Into<String>) -> Self {
+        Self { name, status, detail: detail.into(), cause: None, fix: None }
+    }
+
+    fn failed(name: &'static str, failure: &Failure) -> Self {
+        let cause = Obstacle::behind(failure).map(|obstacle| obstacle.cause);
+        Self { cause, fix: Some(failure.fix()), ..Self::new(name, Health::Failed, failure.problem()) }
+    }
+}
+
+fn set_up_steps(setback: Option<&Setback>) -> Vec<Step> {
+    let failed_at = match setback {
+        None => SET_UP.len(),
+        Some(Setback::Failed(Failure { stage, .. })) => match stage {
+            Stage::Namespaces => 0,
+            Stage::NetworkNamespace | Stage::Loopback => 1,
+            Stage::IdMaps => 2,
+            Stage::Root => 3,
+            Stage::Proc => 4,
+            _ => 5,
+        },
+        Some(Setback::Refused(_)) => 5,
+    };
+    let step = |(index, (name, shows)): (usize, (&'static str, &str))| match setback {
+        _ if index < failed_at => Step::new(name, Health::Ok, shows),
+        Some(Setback::Failed(failure)) if index == failed_at => Step::failed(name, failure),
+        Some(Setback::Refused(refusal)) if index == failed_at => {
+            Step::new(name, Health::Failed, &refusal.reason)
+        }
+        _ => Step::new(name, Health::NotTried, "an earlier step failed"),
+    };
+    SET_UP.into_iter().enumerate().map(step).collect()
+}
+
+fn landlock_step(abi: &Result<u32, Failure>) -> Step {
+    match abi {
+        Ok(1) => Step {
+            fix: Some("use Linux 5.19 or later".to_owned()),
+            ..Step::new("landlock", Health::Limited, "ABI 1: renames between folders fail")
+        },
+        Ok(abi) => Step::new("landlock", Health::Ok, format!("ABI {abi}")),
+        Err(failure) => Step::failed("landlock", failure),
+    }
+}
+
+fn attestation_step(name: &'static str, measured: &Result<Boundary, Refusal>) -> Step {
+    match measured.as_ref().map(Boundary::failures) {
+        Ok(None) => Step::new(name, Health::Ok, "every check passes"),
+        Ok(Some(failures)) => Step::new(name, Health::Failed, failures),
+        Err(refusal) => Step::new(name, Health::Failed, &refusal.reason),
+    }
+}
+
+fn cgroup_step() -> Step {
+    let limits = Limits { memory_bytes: Some(1 << 30), ..Limits::default() };
+    let (meter, _) = Meter::new(&limits, Identity::Caller, Enclosure::Namespaces, &mut Parcel::default());
+    match meter.mechanisms().memory {
+        Some(Mechanism::CgroupV2) => Step::new("cgroup", Health::Ok, "cgroup v2 enforces --memory"),
+        Some(Mechanism::CgroupV1) => Step::new("cgroup", Health::Ok, "cgroup v1 enforces --memory"),
+        _ => Step {
+            cause: Some(Cause::NoCgroup),
+            fix: Some(
+                "for a limit that the kernel enforces, start th with `systemd-run --user --scope -p Delegate=yes`, or give its container one with `--memory`".to_owned(),
+            ),
+            ..Step::new("cgroup", Health::Limited, "no cgroup is delegated, so limits are sampled and a job can pass one briefly")
+        },
+    }
+}
