@@ -7,7 +7,7 @@ use th_policy::{Host, Limits, Policy, Request, Site, View};
 use th_probes::{Boundary, NetworkAccess, Provider};
 
 use crate::blueprint::Parcel;
-use crate::failure::{During, Failure, Refusal, Setback, Stage};
+use crate::failure::{During, Failure, Setback, Stage};
 use crate::identity::Identity;
 use crate::limits::Meter;
 use crate::obstacle::{Cause, Obstacle};
@@ -73,13 +73,14 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
     let mut steps = set_up_steps(measured.as_ref().err());
     let landlock_abi = sys::landlock_abi().during(Stage::Landlock);
     steps.push(landlock_step(&landlock_abi));
-    let mut name = "attestation";
-    if matches!(&measured, Err(Setback::Failed(failure)) if providers::forbids_namespaces(failure)) {
-        (name, measured) =
-            ("in-place", measure(providers::in_place(spawner, &view, &limits, Wiring::Captured)));
-    }
-    let measured = measured.map_err(Refusal::from);
-    steps.push(attestation_step(name, &measured));
+    steps.push(match &measured {
+        Ok(_) => attestation_step("attestation", &measured),
+        Err(Setback::Failed(failure)) if providers::forbids_namespaces(failure) => {
+            measured = measure(providers::in_place(spawner, &view, &limits, Wiring::Captured));
+            attestation_step("in-place", &measured)
+        }
+        Err(_) => Step::not_tried("attestation"),
+    });
     steps.push(cgroup_step());
 
     let boundary = measured.ok();
@@ -101,6 +102,10 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
 impl Step {
     fn new(name: &'static str, status: Health, detail: impl Into<String>) -> Self {
         Self { name, status, detail: detail.into(), cause: None, fix: None }
+    }
+
+    fn not_tried(name: &'static str) -> Self {
+        Self::new(name, Health::NotTried, "an earlier step failed")
     }
 
     fn failed(name: &'static str, failure: &Failure) -> Self {
@@ -128,7 +133,7 @@ fn set_up_steps(setback: Option<&Setback>) -> Vec<Step> {
         Some(Setback::Refused(refusal)) if index == failed_at => {
             Step::new(name, Health::Failed, &refusal.reason)
         }
-        _ => Step::new(name, Health::NotTried, "an earlier step failed"),
+        _ => Step::not_tried(name),
     };
     SET_UP.into_iter().enumerate().map(step).collect()
 }
@@ -144,11 +149,12 @@ fn landlock_step(abi: &Result<u32, Failure>) -> Step {
     }
 }
 
-fn attestation_step(name: &'static str, measured: &Result<Boundary, Refusal>) -> Step {
+fn attestation_step(name: &'static str, measured: &Result<Boundary, Setback>) -> Step {
     match measured.as_ref().map(Boundary::failures) {
         Ok(None) => Step::new(name, Health::Ok, "every check passes"),
         Ok(Some(failures)) => Step::new(name, Health::Failed, failures),
-        Err(refusal) => Step::new(name, Health::Failed, &refusal.reason),
+        Err(Setback::Failed(failure)) => Step::failed(name, failure),
+        Err(Setback::Refused(refusal)) => Step::new(name, Health::Failed, &refusal.reason),
     }
 }
 

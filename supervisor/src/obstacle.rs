@@ -73,7 +73,7 @@ fn forbidder(at_creation: bool) -> (Cause, &'static str) {
             Cause::InsideTh,
             "this already runs inside a th sandbox, which allows no other; run the command directly, and the outer receipt covers it",
         )
-    } else if in_container && (!at_creation || is_filtered().unwrap_or(false)) {
+    } else if in_container && is_filtered().unwrap_or(false) {
         (
             Cause::ContainerProfile,
             "the container's profile forbids namespaces; start it with `--network none` and TRUTH_HARNESS_CONTAINER=1, and th confines the job in place",
@@ -91,7 +91,7 @@ fn forbidder(at_creation: bool) -> (Cause, &'static str) {
     } else {
         (
             Cause::OuterSandbox,
-            "an outer sandbox, a chroot or a security module forbids user namespaces; run th outside it (systemd: turn off RestrictNamespaces)",
+            "an outer sandbox, a chroot or a security module forbids user namespaces; run th outside it (systemd: turn off RestrictNamespaces), or in a container with `--network none` and TRUTH_HARNESS_CONTAINER=1",
         )
     }
 }

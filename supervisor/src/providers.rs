@@ -6,7 +6,7 @@ use crate::blueprint::{Parcel, Root};
 use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
 use crate::in_place::InPlace;
-use crate::obstacle::Obstacle;
+use crate::obstacle::{Cause, Obstacle};
 use crate::sandbox::{Drawing, Sandbox, own_account};
 use crate::spawner::{Enclosure, Process, Spawner};
 use crate::stdio::Wiring;
@@ -75,8 +75,10 @@ impl<'a> Blank<'a> {
     }
 }
 
+/// The failure is one that working in place gets round.
 pub fn forbids_namespaces(failure: &Failure) -> bool {
-    failure.stage != Stage::Landlock && Obstacle::behind(failure).is_some()
+    failure.stage != Stage::Landlock
+        && Obstacle::behind(failure).is_some_and(|obstacle| obstacle.cause != Cause::InsideTh)
 }
 
 pub fn in_place(spawner: &Spawner, view: &View, limits: &Limits, wiring: Wiring) -> Result<Sandbox, Setback> {

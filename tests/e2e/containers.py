@@ -1,6 +1,7 @@
 """The project's images on the real Docker engine, from a base that needs no image registry."""
 
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -90,3 +91,60 @@ def new_compose(context: Path, binary: Path) -> Iterator[Compose]:
         yield compose
     finally:
         ok(compose("down", "--volumes", "--timeout", "1"))
+
+
+@dataclass
+class Container:
+    """A running container. Its commands run as its user, in its workspace."""
+
+    name: str
+
+    def argv(self, *argv: str) -> list[str]:
+        return ["docker", "exec", "--interactive", self.name, *argv]
+
+    def call(self, *argv: str, **options: Any) -> Done:  # noqa: ANN401
+        return call(*self.argv(*argv), **options)
+
+    def sh(self, script: str) -> str:
+        """Runs bash outside the sandbox. It must succeed."""
+        return ok(self.call("bash", "-eo", "pipefail", "-c", script))
+
+    def job(self, script: str, *flags: str) -> Done:
+        return self.call("th", "run", *flags, "--", "bash", "-c", script)
+
+    def start_job(self, script: str, *flags: str) -> subprocess.Popen[str]:
+        """Returns once the job has printed a line."""
+        argv = self.argv("th", "run", *flags, "--", "bash", "-c", script)
+        pipe = subprocess.PIPE
+        job = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        assert job.stdout and job.stdout.readline(), job.communicate()
+        return job
+
+    def receipt(self) -> dict[str, Any]:
+        return json.loads(self.sh("th show --json"))
+
+    def commands(self) -> list[str]:
+        """The names of its processes, as the host sees them."""
+        return [line.split()[1] for line in ok(docker("top", self.name, "-o", "pid,comm")).splitlines()[1:]]
+
+
+@contextmanager
+def running(image: str, *flags: str, network: str = "none", hardened: bool = True) -> Iterator[Container]:
+    name = unique_name()
+    flags = ("--detach", "--init", f"--name={name}", f"--network={network}", *HARDENED * hardened, *flags)
+    ok(docker("run", *flags, image, "tail", "-f", "/dev/null"))
+    try:
+        yield Container(name)
+    finally:
+        ok(docker("rm", "--force", name))
+
+
+@contextmanager
+def new_network() -> Iterator[str]:
+    """A bridge that leads nowhere."""
+    name = unique_name()
+    ok(docker("network", "create", "--internal", name))
+    try:
+        yield name
+    finally:
+        ok(docker("network", "rm", name))
