@@ -29,5 +29,13 @@ services:
   truth-harness:
     <<: *offline
 
+  # For `docker compose run --rm -T mcp`, which hands the client the server's stdio.
+  mcp:
+    <<: *offline
+    command: [th, mcp]
+    stdin_open: true
+    environment:
+      TRUTH_HARNESS_ALLOW_CODE_RUN: ${TRUTH_HARNESS_ALLOW_CODE_RUN:-}
+
 volumes:
   state:

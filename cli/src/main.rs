@@ -1,10 +1,14 @@
 //! The `th` binary. It parses and presents, and decides nothing.
 #![forbid(unsafe_code)]
 
+mod batch;
+mod code;
 mod doctor;
 mod engines;
+mod hangup;
 mod key;
 mod log;
+mod mcp;
 mod plan;
 mod policy_flags;
 mod present;
@@ -52,6 +56,10 @@ enum Command {
     Code(Code),
     #[command(flatten)]
     Engines(engines::Command),
+    /// Serve the code-run gate to an agent, over MCP on stdio
+    Mcp(mcp::Args),
+    /// Run many jobs, each in a sandbox of its own: JSON Lines in, JSON Lines out
+    Batch(batch::Args),
     /// Keep and audit evidence in a workspace
     #[command(subcommand)]
     Workspace(workspace::Command),
@@ -59,6 +67,10 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Code {
+    /// Run an allowed command in the workspace, and answer with its output and receipt
+    Run(Box<code::RunArgs>),
+    /// List the code runs of a workspace, newest first
+    List(code::ListArgs),
     /// The same as `th sandbox-status`
     SandboxStatus(sandbox_status::Args),
 }
@@ -80,6 +92,10 @@ fn dispatch(command: Command) -> ExitCode {
             exit_code(sandbox_status::run(args))
         }
         Command::Doctor(args) => exit_code(doctor::run(args)),
+        Command::Code(Code::Run(args)) => exit_code(code::run(*args)),
+        Command::Code(Code::List(args)) => exit_code(code::list(args)),
+        Command::Mcp(args) => exit_code(mcp::run(args)),
+        Command::Batch(args) => exit_code(batch::run(args)),
         Command::Log(args) => exit_code(log::run(args)),
         Command::Show(args) => exit_code(show::run(args)),
         Command::Key(args) => exit_code(key::run(args)),

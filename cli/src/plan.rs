@@ -11,7 +11,7 @@ pub fn print(plan: &Plan, as_json: bool) -> io::Result<()> {
     if as_json {
         return writeln!(out, "{:#}", to_json(plan));
     }
-    let Plan { view, command, environment, limits } = plan;
+    let Plan { view, command, environment, limits, .. } = plan;
     let mut row = |label: &str, value: String| writeln!(out, "{label:<12}{value}");
     row("command", list(command.argv.iter()))?;
     row("executable", shown(command.resolved.as_ref().unwrap_or(&command.program)))?;

@@ -25,6 +25,8 @@ pub enum Error {
     Missing(String),
     #[error(transparent)]
     Policy(#[from] th_policy::Error),
+    #[error(transparent)]
+    Refused(#[from] th_supervisor::Refusal),
 }
 
 impl Error {

@@ -18,7 +18,7 @@ use crate::error::{Context, Result, optional};
 use crate::folder::Folder;
 use crate::receipt::{Link, Receipt, offset_in};
 pub use archive::{Age, Archived};
-use lines::LinesBack;
+pub(crate) use lines::LinesBack;
 pub use reader::LedgerReader;
 pub(crate) use reader::settled_length;
 

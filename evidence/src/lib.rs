@@ -5,12 +5,15 @@
 //! [`Verified`] one, and nothing else is believed.
 #![forbid(unsafe_code)]
 
+pub mod batch;
 pub mod bundle;
+pub mod code_run;
 mod digest;
 mod dsse;
 mod error;
 mod finding;
 mod folder;
+pub mod json_lines;
 mod key;
 mod ledger;
 mod listing;
@@ -26,6 +29,7 @@ pub mod text;
 mod tree;
 mod trust;
 pub mod verification;
+mod warm;
 mod workspace;
 
 pub use digest::{random_hex, sha256};
@@ -42,4 +46,5 @@ pub use run::{Caller, Order, Recorded, Run, Runner};
 pub use status::{Measurement, SandboxStatus, StatusReply};
 pub use store::{Store, public_key, rotate_key};
 pub use trust::{Rejection, Trust, Verified};
+pub use warm::WarmRunner;
 pub use workspace::{Initialised, PROJECT_FILE, Workspace};

@@ -108,8 +108,12 @@ impl Runner {
     pub fn run_planned(&self, blank: Blank, plan: &Plan, wiring: Wiring, order: Order) -> Result<Recorded> {
         match blank.build(&plan.view, &plan.limits, wiring) {
             Ok(sandbox) => self.run_in(sandbox, plan, order),
-            Err(refusal) => self.pending(&order, Some(plan))?.finish(Err(refusal)),
+            Err(refusal) => self.unbuilt(&order, plan, refusal),
         }
+    }
+
+    pub(crate) fn unbuilt(&self, order: &Order, plan: &Plan, refusal: Refusal) -> Result<Recorded> {
+        self.pending(order, Some(plan))?.finish(Err(refusal))
     }
 
     /// Runs in a sandbox that was built for this plan's view, as a pool's are.
@@ -165,6 +169,10 @@ impl Pending<'_> {
         self.run.inputs = Inputs::supplied(order);
         self.run.inputs.git_commit = commit::checked_out(&plan.view);
         self.run.command.sha256 = match &plan.command.resolved {
+            // A pinned script's interpreter is not the file that the receipt names.
+            Some(program) if *program == plan.command.program && plan.command.pinned.is_some() => {
+                plan.command.pinned.map(hex::encode)
+            }
             Some(program) => self.store.executable_sha256(program).ok(),
             None => self.run.inputs.supplied_sha256(&plan.command.program),
         };

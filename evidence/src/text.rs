@@ -56,7 +56,18 @@ fn quoted(word: &str) -> String {
 
 /// Indented JSON in which no string holds a raw character that a terminal would obey.
 pub fn json(value: &impl serde::Serialize) -> String {
-    let plain = serde_json::to_string_pretty(value).expect("records have string keys");
+    escaped_json(serde_json::to_string_pretty(value).expect("records have string keys"))
+}
+
+/// As [`json`], on one line. No reader finds a line break in it, not even a Unicode one.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    escaped_json(serde_json::to_string(value).expect("records have string keys"))
+}
+
+fn escaped_json(plain: String) -> String {
+    if plain.is_ascii() && !plain.contains('\x7f') {
+        return plain;
+    }
     let mut shown = String::with_capacity(plain.len());
     for character in plain.chars() {
         if character != '\n' && is_invisible(character) {

@@ -21,18 +21,36 @@ pub fn resolve(request: &Request, view: &View, environment: &Environment) -> Res
         working_directory: folder.clone(),
         program,
         resolved,
+        pinned: None,
     };
 
-    let candidates: Vec<_> = if name.as_os_str().as_bytes().contains(&b'/') {
-        if view.workspace.is_none() && name.is_relative() {
-            return Ok(command(name.to_owned(), None));
-        }
+    if is_path(name) && view.workspace.is_none() && name.is_relative() {
+        return Ok(command(name.to_owned(), None));
+    }
+    let (program, found) = find(name, search_path(environment), view)?;
+    Ok(command(program, Some(found.path)))
+}
+
+pub fn is_path(name: &Path) -> bool {
+    name.as_os_str().as_bytes().contains(&b'/')
+}
+
+pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    environment.variables.get(OsStr::new("PATH")).into_iter().flat_map(split_paths)
+}
+
+/// The path by which a name is found, and the file behind that.
+pub fn find(
+    name: &Path,
+    search_path: impl Iterator<Item = PathBuf>,
+    view: &View,
+) -> Result<(PathBuf, Resolved), Error> {
+    let folder = &view.working_directory;
+    let candidates: Vec<_> = if is_path(name) {
         vec![name.to_owned()]
     } else {
-        let path = environment.variables.get(OsStr::new("PATH"));
-        path.into_iter().flat_map(split_paths).map(|entry| entry.join(name)).collect()
+        search_path.map(|entry| entry.join(name)).collect()
     };
-
     let mut nearest_miss = None;
     for program in candidates.iter().filter(|_| !name.as_os_str().is_empty()) {
         let Ok(found) = paths::resolve(&folder.join(program)) else { continue };
@@ -49,7 +67,7 @@ pub fn resolve(request: &Request, view: &View, environment: &Environment) -> Res
                 grant,
             });
         } else if found.metadata.is_file() && found.metadata.mode() & 0o111 != 0 {
-            return Ok(command(program.clone(), Some(found.path)));
+            return Ok((program.clone(), found));
         } else if candidates.len() == 1 || !found.metadata.is_dir() {
             nearest_miss.get_or_insert(Error::NotExecutable(program.clone()));
         }

@@ -78,6 +78,13 @@ pub fn hide(
     hide_state(layout)
 }
 
+pub fn hide_dotenvs(layout: &mut Layout, folder: &Path) -> Result<(), Error> {
+    let names = paths::names_in(folder).map_err(|error| Error::Unlistable(folder.to_owned(), error))?;
+    let files = names.iter().filter(|name| is_dotenv(name)).map(|name| folder.join(name));
+    files.filter(|path| !path.is_dir()).for_each(|path| hide_path(layout, &path));
+    Ok(())
+}
+
 fn is_dotenv(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     (name == ".env" || name.starts_with(".env."))

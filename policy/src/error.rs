@@ -51,6 +51,12 @@ pub enum Error {
     HiddenCommand { name: PathBuf, path: PathBuf, grant: PathBuf },
     #[error("{0:?} is not an executable file")]
     NotExecutable(PathBuf),
+    #[error(transparent)]
+    Gate(#[from] crate::gate::Denial),
+    #[error("the supplied file {0:?} {1}")]
+    SuppliedFile(String, &'static str),
+    #[error("{name} is {asked}, and must be from {least} to {most}. Ask for a value in that range")]
+    OutOfRange { name: &'static str, asked: u64, least: u64, most: u64 },
     #[error("policy file {path:?}: {problem}")]
     File { path: PathBuf, problem: String },
 }

@@ -55,6 +55,10 @@ pub fn resolve(request: &Request, host: &Host) -> Result<View, Error> {
 
     credentials::hide(&mut layout, top.as_deref(), repository.as_ref())?;
     protected::protect(&mut layout, repository.as_ref(), policy.file.as_deref());
+    if let Some(project) = &policy.project {
+        credentials::hide_dotenvs(&mut layout, project)?;
+        protected::protect_top(&mut layout, project, None);
+    }
     layout.pin_parents();
 
     let user = home::user(&mut layout, owner);

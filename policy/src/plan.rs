@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::gate::{self, Gate};
 use crate::{Error, FileId, Host, Limits, Request, command, environment, layout};
 
 #[derive(Clone, Debug)]
@@ -14,6 +15,8 @@ pub struct Plan {
     pub command: Command,
     pub environment: Environment,
     pub limits: Limits,
+    /// The gates that the command passed.
+    pub gates: Vec<Gate>,
 }
 
 impl Plan {
@@ -25,7 +28,8 @@ impl Plan {
     pub fn within(view: View, request: &Request, host: &Host) -> Result<Self, Error> {
         let environment = environment::resolve(request, &view, host)?;
         let command = command::resolve(request, &view, &environment)?;
-        Ok(Self { view, command, environment, limits: request.policy.limits() })
+        let plan = Self { view, command, environment, limits: request.policy.limits(), gates: Vec::new() };
+        gate::admit(plan, &request.policy, host)
     }
 
     /// The policy in force, as a receipt records it: it has no variable's value.
@@ -46,6 +50,7 @@ impl Plan {
             limits: self.limits,
             allow_degraded: self.view.may_degrade,
             share_loopback: self.view.share_loopback,
+            gates: self.gates.clone(),
             defaults: Defaults {
                 read_only: paths(|g| matches!(g.reason, Reason::System | Reason::Toolchain)),
                 discarded: paths(|g| g.reason == Reason::Cache),
@@ -157,6 +162,8 @@ pub struct Command {
     pub program: PathBuf,
     /// The host's file behind `program`. `None` for a file that is supplied with the job.
     pub resolved: Option<PathBuf>,
+    /// The SHA-256 of a `program` that the gate judged and a job could change. It runs only if it still has it.
+    pub pinned: Option<[u8; 32]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -183,6 +190,8 @@ pub struct EffectivePolicy {
     pub limits: Limits,
     pub allow_degraded: bool,
     pub share_loopback: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
     pub defaults: Defaults,
     pub variables: Vec<String>,
     pub dropped_variables: Vec<String>,

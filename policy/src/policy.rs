@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::gate::Gate;
 use crate::{Size, Span};
 
 const DEFAULT_MAX_PROCESSES: u64 = 4096;
@@ -67,6 +68,24 @@ pub struct Policy {
     pub require_sandbox: bool,
     /// In a container, let the job use the loopback that it shares with other processes.
     pub share_loopback: bool,
+    /// Only these executables may start: a name on `PATH`, or a path. It also closes each class that is not allowed below.
+    pub allow_executable: Option<Vec<String>>,
+    /// Shells, and programs such as `xargs` that start any other.
+    pub allow_shell_launcher: Option<bool>,
+    /// `curl`, `ssh` and their like. They still have no network.
+    pub allow_network_command: Option<bool>,
+    /// `rm`, `rmdir`, `shutdown` and `reboot`.
+    pub allow_destructive_command: Option<bool>,
+    /// Installing, removing, updating or publishing packages.
+    pub allow_package_mutation: Option<bool>,
+    /// `git push`, `reset`, `checkout` and their like.
+    pub allow_git_mutation: Option<bool>,
+    /// What one call allows itself. A command has to pass this as well as the keys above.
+    #[serde(skip)]
+    pub call_gate: Option<Gate>,
+    /// A folder of the workspace whose top is hidden and protected as the workspace's is.
+    #[serde(skip)]
+    pub project: Option<PathBuf>,
     /// The file that this policy came from, which the job must not change.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -99,6 +118,14 @@ impl Policy {
             allow_degraded: flags.allow_degraded || self.allow_degraded,
             require_sandbox: flags.require_sandbox || self.require_sandbox,
             share_loopback: flags.share_loopback || self.share_loopback,
+            allow_executable: flags.allow_executable.or(self.allow_executable),
+            allow_shell_launcher: flags.allow_shell_launcher.or(self.allow_shell_launcher),
+            allow_network_command: flags.allow_network_command.or(self.allow_network_command),
+            allow_destructive_command: flags.allow_destructive_command.or(self.allow_destructive_command),
+            allow_package_mutation: flags.allow_package_mutation.or(self.allow_package_mutation),
+            allow_git_mutation: flags.allow_git_mutation.or(self.allow_git_mutation),
+            call_gate: flags.call_gate.or(self.call_gate),
+            project: flags.project.or(self.project),
             file: flags.file.or(self.file),
         }
     }

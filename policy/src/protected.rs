@@ -30,13 +30,7 @@ pub fn protect(layout: &mut Layout, repository: Option<&Repository>, policy_file
             && matches!(grant.reason, Reason::Workspace | Reason::Named)
     });
     for top in writable.map(|grant| grant.path.clone()).collect::<Vec<_>>() {
-        for name in NAMES {
-            protect_in(layout, &top, name);
-        }
-        match repository.filter(|repository| repository.top == top) {
-            Some(repository) => repository.protect(layout),
-            None => Repository::at(&top).into_iter().for_each(|other| other.protect(layout)),
-        }
+        protect_top(layout, &top, repository);
     }
     if let Some(home) = host.home.as_ref().filter(|home| layout.access(home) == Access::ReadWrite) {
         for name in IN_HOME {
@@ -48,6 +42,16 @@ pub fn protect(layout: &mut Layout, repository: Option<&Repository>, policy_file
     }
     if let Some(executable) = &host.executable {
         make_read_only(layout, executable);
+    }
+}
+
+pub fn protect_top(layout: &mut Layout, top: &Path, repository: Option<&Repository>) {
+    for name in NAMES {
+        protect_in(layout, top, name);
+    }
+    match repository.filter(|repository| repository.top == top) {
+        Some(repository) => repository.protect(layout),
+        None => Repository::at(top).into_iter().for_each(|other| other.protect(layout)),
     }
 }
 

@@ -146,6 +146,9 @@ impl Failure {
             (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
             (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
             (Mount(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
+            (Execute, ESTALE | ETXTBSY) => {
+                "the file changed after it was judged, or is being written; run it again"
+            }
             (Execute, ENOENT) => "its interpreter or loader is missing in the sandbox; grant that with --ro",
             (Mount(_) | WorkingFolder | Execute, _) => {
                 "check that the job's user can reach it; `th run --plan` shows what the job sees"

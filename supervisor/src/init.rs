@@ -9,6 +9,7 @@ pub mod in_place;
 mod job;
 mod landlock;
 mod mounts;
+mod pinned;
 mod renames;
 mod scratch;
 mod watch;

@@ -20,6 +20,7 @@ mod init;
 mod limits;
 mod obstacle;
 mod outcome;
+mod pool;
 mod protocol;
 mod providers;
 mod running;
@@ -33,6 +34,7 @@ mod waiting;
 
 pub use failure::Refusal;
 pub use outcome::*;
+pub use pool::Pool;
 pub use providers::Blank;
 pub use running::Cancel;
 pub use sandbox::{Job, Sandbox};

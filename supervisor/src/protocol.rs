@@ -144,6 +144,8 @@ pub enum Rights {
 /// From the supervisor to the init, once the job runs.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// Comes first, just before the job is released.
+    Begin,
     Signal {
         number: i32,
         whole_group: bool,
@@ -191,6 +193,8 @@ pub type Held = Result<Canaries, Failure>;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub program: CString,
+    /// The SHA-256 that `program` must have.
+    pub pinned: Option<[u8; 32]>,
     pub argv: Vec<CString>,
     pub environment: Vec<CString>,
     pub working_directory: Place,

@@ -54,6 +54,8 @@ pub struct Sandbox {
     is_scratch: bool,
     scratch_workspace: Option<OwnedFd>,
     watched: Option<Watched>,
+    /// The held job, once it is measured.
+    job: Option<i32>,
 }
 
 /// What a job gets besides its plan.
@@ -166,6 +168,7 @@ impl Sandbox {
             is_scratch: filter.announce_renames,
             scratch_workspace: None,
             watched: None,
+            job: None,
         })
     }
 
@@ -215,6 +218,7 @@ impl Sandbox {
             unenforced: self.in_place.iter().flat_map(|in_place| in_place.unenforced.clone()).collect(),
             channels: std::mem::take(&mut self.channels),
         };
+        self.job = sender;
         let verdict = match self.in_place {
             Some(_) => self.identity.while_reading(|| th_probes::attest(subject)),
             None => th_probes::attest(subject),
@@ -238,6 +242,15 @@ impl Sandbox {
     /// release. [`Job::stdin`] is then not used.
     pub fn take_stdin(&mut self) -> Option<PipeWriter> {
         self.stdio.take_stdin().map(PipeWriter::from)
+    }
+
+    /// The held job's process id, and channels that stay silent for as long as it can be released.
+    pub(crate) fn held(&self) -> (Option<i32>, [&Channel; 2]) {
+        (self.job, [&self.init.channel, &self.hold])
+    }
+
+    pub(crate) fn network_still_holds(&mut self) -> bool {
+        self.watched.as_mut().is_some_and(Watched::still_holds)
     }
 
     fn expect_report(&self) -> Result<Vec<OwnedFd>, Failure> {
@@ -296,6 +309,7 @@ fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal
     };
     Ok(Launch {
         program: text(&[plan.command.program.as_os_str()])?,
+        pinned: plan.command.pinned,
         argv: plan.command.argv.iter().map(|argument| text(&[argument])).collect::<Result<_, _>>()?,
         environment: plan
             .environment

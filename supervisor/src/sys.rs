@@ -115,6 +115,12 @@ pub fn signal_on_reads(pipe: BorrowedFd) -> nix::Result<()> {
     }
 }
 
+/// Holds off anyone who would write the file, until it is closed. `EAGAIN` means that one is there.
+pub fn lease_for_reading(file: BorrowedFd) -> nix::Result<()> {
+    // SAFETY: the command takes an integer and touches no memory.
+    Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) }).map(drop)
+}
+
 /// Installs a filter whose `USER_NOTIF` calls wait for an answer through the returned listener.
 pub fn apply_filter_with_listener(program: &[seccompiler::sock_filter]) -> nix::Result<OwnedFd> {
     let length = program.len().try_into().map_err(|_| Errno::E2BIG)?;

@@ -60,6 +60,8 @@ pub struct Caller {
     pub output_refs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evidence_refs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<crate::batch::Place>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

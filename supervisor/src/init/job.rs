@@ -16,7 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
 use th_probes::{Canaries, canaries};
 
-use super::landlock;
+use super::{landlock, pinned};
 use crate::channel::Channel;
 use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Confinement, Held, Launch};
@@ -109,7 +109,7 @@ fn install_filter(confinement: &Confinement, to_init: Option<Channel>) -> io::Re
 }
 
 fn become_command(launch: &Launch) -> Result<Infallible, Failure> {
-    let Launch { program, argv, environment, working_directory, files } = launch;
+    let Launch { program, pinned, argv, environment, working_directory, files } = launch;
     std::env::set_current_dir(&**working_directory).during(Stage::WorkingFolder)?;
     for (path, contents) in files {
         supply(path, contents).during(Stage::SuppliedFile(path.to_string_lossy().into_owned()))?;
@@ -118,6 +118,9 @@ fn become_command(launch: &Launch) -> Result<Infallible, Failure> {
     sys::reset_signal(Signal::SIGPIPE)
         .and_then(|()| SigSet::empty().thread_set_mask())
         .during(Stage::StartJob)?;
+    if let Some(sha256) = pinned {
+        return pinned::execute(program, sha256, argv, environment).during(Stage::Execute);
+    }
     match execve(program, argv, environment) {
         // A script without `#!`, which a shell would run.
         Err(Errno::ENOEXEC) => {

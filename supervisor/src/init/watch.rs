@@ -35,6 +35,7 @@ pub struct Watch {
     /// Where the job's filter sends the calls that wait for us.
     listener: Option<OwnedFd>,
     frozen: bool,
+    has_begun: bool,
     ending: Ending,
 }
 
@@ -55,6 +56,7 @@ impl Watch {
             scratch,
             listener,
             frozen: false,
+            has_begun: false,
             ending: Ending::default(),
         })
     }
@@ -73,7 +75,9 @@ impl Watch {
                 }
             }
         }
-        let (moved_aside, unswept) = self.guards.sweep();
+        // What appeared beside a job that was never released is the host's own.
+        let (moved_aside, unswept) =
+            if self.has_begun || is_beginning(supervisor) { self.guards.sweep() } else { Default::default() };
         let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
         Ending {
             cpu_time_ms: usage
@@ -156,6 +160,7 @@ impl Watch {
     /// A target that has just gone is no failure.
     fn obey(&mut self, order: Order) {
         let _ = match order {
+            Order::Begin => return self.has_begun = true,
             Order::Signal { number, whole_group } => {
                 Signal::try_from(number).and_then(|signal| match whole_group {
                     true => killpg(self.job, signal).or_else(|_| kill(self.job, signal)),
@@ -191,4 +196,10 @@ impl Watch {
         }
         let _ = sys::answer_call(listener.as_fd(), &answer);
     }
+}
+
+/// Whether the order to begin is waiting to be read.
+fn is_beginning(supervisor: &Channel) -> bool {
+    let events = crate::waiting::any([(Some(supervisor.as_fd()), PollFlags::POLLIN)], Some(Duration::ZERO));
+    events.is_ok_and(|[events]| !events.is_empty()) && supervisor.receive::<Order>().is_ok()
 }

@@ -1,0 +1,113 @@
+//! One JSON-RPC message a line. Unlike `rmcp`'s own stdio transport, it answers a line that it
+//! cannot read, and notices a client that has died.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use serde::Serialize;
+use serde_json::{Value, json};
+use th_evidence::json_lines::{JsonLines, Line};
+use th_evidence::text;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::hangup;
+use crate::present::warn;
+
+/// Messages that are read and not yet taken up. Past this, the client's writes wait.
+const BACKLOG: usize = 256;
+
+pub struct Stdio {
+    received: mpsc::Receiver<ClientJsonRpcMessage>,
+    output: Output,
+}
+
+#[derive(Clone)]
+struct Output(Arc<Mutex<File>>);
+
+impl Stdio {
+    /// The future is ready when the client has gone or a signal asks the server to end.
+    pub fn open() -> io::Result<(Self, impl Future<Output = ()>)> {
+        let output = Output(Arc::new(Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into())));
+        let (sender, received) = mpsc::channel(BACKLOG);
+        let (gone, is_gone) = oneshot::channel();
+        let errors = output.clone();
+        thread::Builder::new().spawn(move || read(&sender, &errors))?;
+        thread::Builder::new().spawn(move || {
+            hangup::wait();
+            gone.send(())
+        })?;
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let abandoned = async move {
+            tokio::select! {
+                _ = is_gone => {}
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        Ok((Self { received, output }, abandoned))
+    }
+}
+
+fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, errors: &Output) {
+    for line in JsonLines::new(io::stdin().lock()) {
+        let Ok(line) = line.inspect_err(|error| warn(format_args!("cannot read stdin: {error}"))) else {
+            return;
+        };
+        let is_open = match line.parse() {
+            Ok(message) => messages.blocking_send(message).is_ok(),
+            Err(_) => rejection(&line).is_none_or(|answer| errors.write(&answer).is_ok()),
+        };
+        if !is_open {
+            return;
+        }
+    }
+}
+
+/// `None` for a notification or a response: JSON-RPC answers neither.
+fn rejection(line: &Line) -> Option<Value> {
+    let id = line.id().filter(|id| id.is_string() || id.is_number());
+    let error = match line.parse::<Value>() {
+        Err(cause) => ErrorData::parse_error(cause, None),
+        Ok(message) if message.get("result").or(message.get("error")).is_some() => return None,
+        Ok(message) if message.get("id").is_none() && message["method"].is_string() => return None,
+        Ok(_) => ErrorData::invalid_request(
+            "this is not a JSON-RPC 2.0 request. Give \"jsonrpc\": \"2.0\", an id, a method and its params",
+            None,
+        ),
+    };
+    Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
+}
+
+impl Output {
+    fn write(&self, message: &impl Serialize) -> io::Result<()> {
+        let line = text::json_line(message) + "\n";
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
+    }
+}
+
+impl Transport<RoleServer> for Stdio {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        std::future::ready(self.output.write(&message))
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.received.recv().await
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

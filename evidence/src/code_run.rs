@@ -1,0 +1,146 @@
+//! A call through the code-run gate, its reply, and the list of earlier ones.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use th_policy::gate::{Call, Operator};
+use th_policy::{Host, Request, supplied};
+use th_supervisor::{Cancel, Execution, Job, Status};
+
+use crate::error::Result;
+use crate::ledger::LedgerReader;
+use crate::listing::Listed;
+use crate::run::{Caller, Order, Recorded, Run, Runner};
+use crate::trust::Trust;
+
+const VIA: &str = "code-run";
+
+pub struct Reply {
+    /// The call was refused, `th` ended the job, or it did not pass and had to.
+    pub is_error: bool,
+    /// What happened, and what to change.
+    pub message: String,
+    /// The receipt's predicate, with the kept text and the fields that Truth Harness's callers read.
+    pub record: Value,
+    pub recorded: Recorded,
+}
+
+/// Puts a call to the gate. `carry_out` takes an order down the run path, cold or warm.
+pub fn run(
+    call: Call,
+    cancel: Option<Cancel>,
+    operator: &Operator,
+    runner: &Runner,
+    carry_out: impl FnOnce(Order) -> Result<Recorded>,
+) -> Result<Reply> {
+    let (command, request) = (call.argv(), operator.request(&call));
+    let Call { purpose, title, code_refs, input_refs, output_refs, evidence_refs, .. } = call;
+    let (via, purpose) = (Some(VIA.into()), Some(purpose));
+    let caller = Caller {
+        via,
+        purpose,
+        title,
+        code_refs,
+        input_refs,
+        output_refs,
+        evidence_refs,
+        ..Caller::default()
+    };
+    let admitted = request.and_then(|request| {
+        let (files, keep) = (supplied::files(call.files)?, supplied::kept_bytes(call.max_output_bytes)?);
+        Ok((request, Job { stdin: call.stdin.unwrap_or_default().into_bytes(), files, keep, cancel }))
+    });
+    let (keep, recorded) = match admitted {
+        Ok((request, job)) => (job.keep, carry_out(Order { request, job, caller, ..Order::default() })?),
+        Err(error) => {
+            let order =
+                Order { request: Request { command, ..Request::default() }, caller, ..Order::default() };
+            (0, runner.refuse(&order, error.to_string(), error.exit_code())?)
+        }
+    };
+
+    let status = recorded.run.execution.status;
+    let mut record = recorded.record();
+    record["execution"]["timedOut"] = (status == Status::TimedOut).into();
+    record["privacy"] = json!({ "networkAccess": recorded.run.network_access });
+    for stream in ["stdout", "stderr"] {
+        if record[stream].is_object() {
+            record[stream]["maxBytes"] = keep.into();
+        }
+    }
+    let is_error = matches!(status, Status::Refused | Status::Error)
+        || (call.fail_on_nonzero && status != Status::Passed);
+    Ok(Reply { is_error, message: message(&recorded.run), record, recorded })
+}
+
+fn message(run: &Run) -> String {
+    let mut message = match &run.execution {
+        Execution { status: Status::Refused, reason: Some(reason), .. } => format!("Refused: {reason}."),
+        Execution { status: Status::TimedOut, duration_ms, .. } => {
+            format!("Timed out after {duration_ms} ms. To allow more, raise timeoutMs or --timeout-ms.")
+        }
+        Execution { reason: Some(reason), limit_hit: Some(_), .. } => {
+            format!("Stopped by the operator's policy: {reason}.")
+        }
+        Execution { reason: Some(reason), .. } => format!("Stopped: {reason}."),
+        Execution { exit_code: Some(code), .. } => format!("Exited with code {code}."),
+        Execution { signal, .. } => format!("Ended by signal {}.", signal.unwrap_or_default()),
+    };
+    if run.changes.as_ref().is_some_and(|changes| changes.total > 0) {
+        message += " It worked on a throwaway view of the workspace, so the files listed in `changes` were not kept.";
+    }
+    if !run.moved_aside.is_empty() {
+        message += " It made a protected file, which was renamed: see `movedAside`.";
+    }
+    message
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct List {
+    pub total: usize,
+    pub records: Vec<Summary>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub run_id: String,
+    pub created_at: String,
+    pub title: String,
+    pub status: Status,
+    pub exit_code: Option<u8>,
+    pub command: String,
+    /// Never `none` unless the receipt verifies.
+    pub network_access: Option<th_probes::NetworkAccess>,
+}
+
+/// The newest `limit` of the calls that got as far as a plan in this folder or beneath it.
+pub fn list(folder: &Path, limit: usize, host: &Host) -> Result<List> {
+    let mut list = List::default();
+    let Some(ledger) = LedgerReader::in_state(&host.state)? else { return Ok(list) };
+    let trust = Trust::own(host)?;
+    for receipt in ledger.newest_first() {
+        let receipt = receipt?;
+        let is_wanted = |run: &Run| {
+            run.caller.via.as_deref() == Some(VIA)
+                && run.policy.is_some()
+                && Path::new(&run.command.working_directory).starts_with(folder)
+        };
+        let Some(run) = receipt.record::<Run>().ok().flatten().filter(is_wanted) else { continue };
+        list.total += 1;
+        if list.records.len() < limit {
+            let Listed { run_id, created_at, summary, network_access, .. } = Listed::new(&receipt, &trust);
+            list.records.push(Summary {
+                run_id,
+                created_at,
+                title: run.caller.title.or(run.caller.purpose).unwrap_or_default(),
+                status: run.execution.status,
+                exit_code: run.execution.exit_code,
+                command: summary,
+                network_access,
+            });
+        }
+    }
+    Ok(list)
+}

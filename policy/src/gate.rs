@@ -1,0 +1,251 @@
+//! Decides which command may start. What it does after that is the boundary's to contain.
+//!
+//! The gate judges the file that will run, and rewrites the plan so that no job can put another in
+//! its place: links are resolved, a script is handed to the interpreter that was judged, and a
+//! program in a writable folder is pinned by its hash.
+
+mod call;
+mod classes;
+mod launchers;
+mod program;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::call::{Call, Operator, OptIns};
+pub use self::classes::Class;
+use self::launchers::Launches;
+pub use self::program::Contents;
+use self::program::{Finder, Program};
+use crate::{Error, Host, Plan, Policy};
+
+/// Of launchers and interpreters, each starting the next.
+const MAX_DEPTH: usize = 8;
+
+/// What one party allows. Part of the receipt format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub of: Party,
+    /// `None` allows any.
+    pub executables: Option<Vec<String>>,
+    pub closed: Vec<Class>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Party {
+    Operator,
+    Call,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Denial {
+    #[error(
+        "running code is switched off. The operator must set TRUTH_HARNESS_ALLOW_CODE_RUN=1 in the server's environment and restart it; no argument can"
+    )]
+    SwitchedOff,
+    #[error("{name:?} ({file:?}) is not an allowed executable. {}", of.fix_for_executable(entry, allowed))]
+    Unlisted { name: PathBuf, file: PathBuf, entry: PathBuf, allowed: Vec<String>, of: Party },
+    #[error("{name:?} {}{why}. {}", class.description(), of.fix_for_class(*class))]
+    Closed { name: PathBuf, class: Class, why: String, of: Party },
+    #[error(
+        "{0:?} is a supplied file, which the gate cannot judge. Name its interpreter as the command, and the file as an argument"
+    )]
+    Supplied(PathBuf),
+    #[error("the gate cannot read {0:?} to judge it: {1}. Make it readable")]
+    Unreadable(PathBuf, std::io::Error),
+    #[error(
+        "the command goes through more than {MAX_DEPTH} launchers and interpreters. Run the last one directly"
+    )]
+    TooDeep,
+    #[error("{field} {path:?} is not inside the workspace {workspace:?}. Use a path within it")]
+    Outside { field: &'static str, path: PathBuf, workspace: PathBuf },
+    #[error("{field} {path:?} is not a folder. Name one that exists")]
+    NotAFolder { field: &'static str, path: PathBuf },
+    #[error("the purpose is empty. Say in a few words why the code is run")]
+    NoPurpose,
+}
+
+impl Party {
+    fn fix_for_executable(self, entry: &Path, allowed: &[String]) -> String {
+        match self {
+            Self::Call => {
+                format!("Add {entry:?} to policy.allowedExecutables, or pass it with --allow-executable")
+            }
+            Self::Operator => format!(
+                "The operator's policy allows only {allowed:?}. Use one of those, or ask for {entry:?} in its `allow-executable`"
+            ),
+        }
+    }
+
+    fn fix_for_class(self, class: Class) -> String {
+        let (flag, field) = class.opt_in();
+        match self {
+            Self::Call => format!("Set policy.{field} to true, or pass --{flag}"),
+            Self::Operator => {
+                format!(
+                    "The operator's policy forbids that. Use another command, or ask for `{flag} = true` in it"
+                )
+            }
+        }
+    }
+}
+
+impl Gate {
+    /// `None` when the policy has none of the gate's keys.
+    fn of_operator(policy: &Policy) -> Option<Self> {
+        let by_default = policy.allow_executable.is_none();
+        let closed: Vec<_> =
+            Class::ALL.into_iter().filter(|class| !class.in_policy(policy).unwrap_or(by_default)).collect();
+        (!by_default || !closed.is_empty()).then(|| Self {
+            of: Party::Operator,
+            executables: policy.allow_executable.clone(),
+            closed,
+        })
+    }
+}
+
+/// The plan, if its command passes every gate of the policy.
+pub(crate) fn admit(mut plan: Plan, policy: &Policy, host: &Host) -> Result<Plan, Error> {
+    plan.gates = Gate::of_operator(policy).into_iter().chain(policy.call_gate.clone()).collect();
+    if plan.gates.is_empty() {
+        return Ok(plan);
+    }
+    let judge = Judge {
+        gates: &plan.gates,
+        finder: Finder::new(&plan.view, &plan.environment),
+        top: plan.view.workspace.as_ref().unwrap_or(&host.cwd),
+    };
+    let Launch { program, argv, pinned } = judge.command(&plan.command.argv, true, 0)?;
+    (plan.command.program, plan.command.argv, plan.command.pinned) = (program, argv, pinned);
+    Ok(plan)
+}
+
+struct Judge<'a> {
+    gates: &'a [Gate],
+    finder: Finder<'a>,
+    /// Where the relative paths of an allowlist start.
+    top: &'a Path,
+}
+
+/// How to start a command so that what runs is what was judged.
+struct Launch {
+    program: PathBuf,
+    argv: Vec<OsString>,
+    pinned: Option<[u8; 32]>,
+}
+
+impl Judge<'_> {
+    /// An allowed script's interpreter need not be listed, but its class counts.
+    fn command(&self, argv: &[OsString], must_be_listed: bool, depth: usize) -> Result<Launch, Error> {
+        let (name, args) = argv.split_first().ok_or(Error::NoCommand)?;
+        if depth > MAX_DEPTH {
+            return Err(Denial::TooDeep.into());
+        }
+        let program = self.finder.find(Path::new(name))?;
+        if must_be_listed {
+            self.gates.iter().try_for_each(|gate| self.check_listed(gate, &program))?;
+        }
+        let contents = self.finder.contents(&program)?;
+        for known_as in self.finder.names(&program, contents.as_ref()) {
+            let why = if Path::new(name).ends_with(&known_as) {
+                String::new()
+            } else {
+                format!(": it is {known_as}")
+            };
+            self.check_class(Class::of(&known_as, args), name, &why)?;
+            match launchers::launches(&known_as, args) {
+                Launches::Nothing => {}
+                Launches::Applet(applet) => self.applet(name, applet, must_be_listed)?,
+                // `env CMD` adds nothing, so the command that was judged can start in its place.
+                Launches::Command(inner)
+                    if known_as == "env" && inner.len() == args.len() && program.is_fixed =>
+                {
+                    return self.command(inner, must_be_listed, depth + 1);
+                }
+                Launches::Command(inner) => {
+                    self.command(inner, must_be_listed, depth + 1)?;
+                    if !self.finder.is_always_the_same(Path::new(&inner[0])) {
+                        self.anything(name, args)?;
+                    }
+                }
+                Launches::Anything => self.anything(name, args)?,
+            }
+        }
+
+        let Some(contents) = contents.filter(|_| program.is_writable) else {
+            let program = if program.is_fixed { program.path } else { program.file };
+            return Ok(Launch { program, argv: argv.to_vec(), pinned: None });
+        };
+        match contents.interpreter() {
+            None => Ok(Launch { program: program.file, argv: argv.to_vec(), pinned: Some(contents.sha256) }),
+            Some(mut interpreted) => {
+                // The leading `./` keeps a name such as `-c` from being taken for an option.
+                let is_option = program.path.as_os_str().as_encoded_bytes().starts_with(b"-");
+                interpreted
+                    .push(if is_option { Path::new(".").join(program.path) } else { program.path }.into());
+                self.command(&[&interpreted, args].concat(), false, depth + 1)
+            }
+        }
+    }
+
+    fn check_listed(&self, gate: &Gate, program: &Program) -> Result<(), Denial> {
+        let Some(allowed) = &gate.executables else { return Ok(()) };
+        // The operator's paths must not move with a working folder that the call chose.
+        let own_folder = (gate.of == Party::Call).then(|| self.finder.working_directory());
+        let starts: Vec<_> = [self.top].into_iter().chain(own_folder).collect();
+        if allowed.iter().any(|entry| self.finder.is_named_by(Path::new(entry), &starts, program)) {
+            return Ok(());
+        }
+        Err(Denial::Unlisted {
+            name: program.name.clone(),
+            file: program.file.clone(),
+            entry: self.finder.entry_for(program, self.top),
+            allowed: allowed.clone(),
+            of: gate.of,
+        })
+    }
+
+    fn check_class(&self, class: Option<Class>, name: &OsString, why: &str) -> Result<(), Denial> {
+        match class
+            .and_then(|class| Some((class, self.gates.iter().find(|gate| gate.closed.contains(&class))?)))
+        {
+            Some((class, gate)) => {
+                Err(Denial::Closed { name: name.into(), class, why: why.to_owned(), of: gate.of })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `busybox NAME ...` is NAME, whatever `PATH` has under that name.
+    fn applet(&self, name: &OsString, argv: &[OsString], must_be_listed: bool) -> Result<(), Denial> {
+        let applet = classes::plain_name(&argv[0]);
+        self.check_class(Class::of(&applet, &argv[1..]), name, &format!(": it runs {applet}"))?;
+        let lacks_it =
+            |gate: &Gate| gate.executables.as_ref().is_some_and(|allowed| !allowed.contains(&applet));
+        if (must_be_listed && self.gates.iter().any(lacks_it))
+            || launchers::launches(&applet, &argv[1..]) != Launches::Nothing
+        {
+            self.anything(name, argv)?;
+        }
+        Ok(())
+    }
+
+    /// A launcher whose command the gate cannot be sure of is as good as a shell.
+    fn anything(&self, name: &OsString, args: &[OsString]) -> Result<(), Denial> {
+        let words: Vec<OsString> = args
+            .iter()
+            .flat_map(|arg| arg.to_string_lossy().split_whitespace().map(OsString::from).collect::<Vec<_>>())
+            .collect();
+        for (index, word) in words.iter().enumerate() {
+            let inner = classes::plain_name(word);
+            self.check_class(Class::of(&inner, &words[index + 1..]), name, &format!(": it may run {inner}"))?;
+        }
+        self.check_class(Some(Class::ShellLauncher), name, ": with these arguments it can start any program")
+    }
+}
+
+#[cfg(test)]
+mod tests;
