@@ -1,6 +1,7 @@
 # The build context is the top of the checkout. docs/images.md describes the targets and arguments.
 ARG BASE=debian:bookworm-slim
 ARG RUST=rust:1.95-slim-bookworm
+ARG MAMBA=mambaorg/micromamba:2.9.0
 
 FROM ${RUST} AS build
 WORKDIR /source
@@ -26,10 +27,42 @@ WORKDIR /workspace
 CMD ["th", "doctor"]
 
 FROM build AS verify
-RUN apt-get update -qq && apt-get install -qq --no-install-recommends git && useradd --uid 10001 --create-home truth
-RUN cargo test --locked --workspace --no-run && chown -R truth .
+# Docker's legacy builder passes through here on its way to a later target, perhaps with no toolchain.
+ARG BINARY=
+RUN [ -n "$BINARY" ] || { apt-get update -qq && apt-get install -qq --no-install-recommends git \
+    && useradd --uid 10001 --create-home truth; }
+RUN [ -n "$BINARY" ] || { cargo test --locked --workspace --no-run && chown -R truth .; }
 ENV TRUTH_HARNESS_CONTAINER=1 PATH=/built/bin:$PATH
 USER 10001:10001
 CMD ["sh", "-ec", "cargo test --frozen --workspace; th doctor; th run -- true; th verify --require-sandbox"]
+
+# The engines' own versions are pinned. Debian's revisions are not, so its fixes arrive.
+FROM runtime AS engine-smoke
+USER 0
+RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    'z3=4.8.12-*' 'cvc5=1.0.3-*' 'maxima-sage=5.45.1-*' 'python3-sympy=1.11.1-*' && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+CMD ["th", "engines", "verify", "--require-docker-core"]
+
+FROM ${MAMBA} AS lean
+USER 0
+RUN micromamba create -q -y -p /opt/lean -c conda-forge lean4=4.33.0
+
+FROM runtime AS lean-proof
+COPY --from=lean /opt/lean /opt/lean
+ENV TRUTH_HARNESS_LEAN=/opt/lean/bin/lean
+CMD ["th", "engines", "verify", "--require-lean"]
+
+FROM engine-smoke AS sage-math
+USER 0
+RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    'sagemath=9.5-*' && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+CMD ["th", "engines", "verify", "--require-sage"]
+
+FROM sage-math AS all-engines
+COPY --from=lean /opt/lean /opt/lean
+ENV TRUTH_HARNESS_LEAN=/opt/lean/bin/lean
+CMD ["th", "engines", "verify", "--require-all-engines"]
 
 FROM runtime

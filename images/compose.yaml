@@ -2,6 +2,7 @@
 x-build-arguments: &build-arguments
   BASE: ${TH_BASE_IMAGE:-debian:bookworm-slim}
   RUST: ${TH_RUST_IMAGE:-rust:1.95-slim-bookworm}
+  MAMBA: ${TH_MAMBA_IMAGE:-mambaorg/micromamba:2.9.0}
   BINARY: ${TH_BINARY:-}
 
 x-build: &build
@@ -36,6 +37,22 @@ services:
     stdin_open: true
     environment:
       TRUTH_HARNESS_ALLOW_CODE_RUN: ${TRUTH_HARNESS_ALLOW_CODE_RUN:-}
+
+  engine-smoke:
+    <<: *offline
+    build: {<<: *build, target: engine-smoke}
+
+  lean-proof:
+    <<: *offline
+    build: {<<: *build, target: lean-proof}
+
+  sage-math:
+    <<: *offline
+    build: {<<: *build, target: sage-math}
+
+  all-engines:
+    <<: *offline
+    build: {<<: *build, target: all-engines}
 
 volumes:
   state:
