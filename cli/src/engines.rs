@@ -9,14 +9,11 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use serde_json::json;
 use th_engines::{
-    Cas, CasQuestion, Engine, Error, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source,
+    Cas, CasQuestion, Engine, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source,
 };
 
 use self::flags::{CheckFlags, Setting};
-use crate::present::print_json;
-
-/// Whether the result is positive.
-type Answer = Result<bool, Error>;
+use crate::present::{Answer, print_json};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -178,14 +175,7 @@ impl Required {
     }
 }
 
-pub fn run(command: Command) -> crate::present::Answer {
-    dispatch(command).map_err(|error| match error {
-        Error::Evidence(error) => error,
-        other => th_evidence::Error::Invalid(other.to_string()),
-    })
-}
-
-fn dispatch(command: Command) -> Answer {
+pub fn run(command: Command) -> Answer {
     match command {
         Command::Smt(Smt::Check { file, backend, expect, mut flags }) => {
             flags.fail_on_unverified |= expect.is_some();

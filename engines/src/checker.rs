@@ -22,8 +22,8 @@ pub struct Checker {
     pub(crate) spawner: Arc<Spawner>,
     pub(crate) ahead: Option<Ahead>,
     commands: BTreeMap<Engine, PathBuf>,
-    /// The default workspace, which jobs write.
-    writable: Option<PathBuf>,
+    /// The default workspace and a server's root, which jobs write.
+    writable: Vec<PathBuf>,
 }
 
 /// What one request may choose, besides its question.
@@ -40,8 +40,14 @@ impl Checker {
     /// `commands` are the operator's own choice of programs, which beat variables and `PATH`.
     /// Engines run side by side, so `spawner` must be one for threads.
     pub fn new(runner: Arc<Runner>, spawner: Arc<Spawner>, commands: BTreeMap<Engine, PathBuf>) -> Self {
-        let writable = th_policy::find_workspace(None, runner.host()).ok();
+        let writable = th_policy::find_workspace(None, runner.host()).into_iter().collect();
         Self { runner, spawner, ahead: None, commands, writable }
+    }
+
+    /// For a server whose root is not the default workspace: no engine is taken from there either.
+    pub fn with_root(mut self, root: Option<PathBuf>) -> Self {
+        self.writable.extend(root);
+        self
     }
 
     /// For a server: after each algebra check, its engines are started again to wait for the next.
@@ -103,11 +109,8 @@ impl Checker {
         let is_narrow = |folder: &&Path| {
             folder.parent().is_some() && !host.home.as_ref().is_some_and(|home| home.starts_with(folder))
         };
-        let writable = [&self.writable, &call.workspace]
-            .into_iter()
-            .filter_map(Option::as_deref)
-            .filter(is_narrow)
-            .collect();
+        let writable =
+            self.writable.iter().chain(&call.workspace).map(PathBuf::as_path).filter(is_narrow).collect();
         Finder { host, commands: &self.commands, writable }
     }
 }

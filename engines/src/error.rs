@@ -11,6 +11,15 @@ pub enum Error {
     Evidence(#[from] th_evidence::Error),
 }
 
+impl From<Error> for th_evidence::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Evidence(error) => error,
+            input => Self::Invalid(input.to_string()),
+        }
+    }
+}
+
 /// Where a parser gave up. Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {problem}")]

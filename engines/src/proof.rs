@@ -62,11 +62,16 @@ impl<'a> Problem<'a> {
         question: &'a ProofQuestion,
         workspace: Option<&Path>,
     ) -> Result<Self, Error> {
-        if !source.id.path.ends_with(".lean") {
+        if !source.id.path.to_lowercase().ends_with(".lean") {
             return Err(Error::Input(format!("{} is not a .lean file", source.id.path)));
         }
         let text = str::from_utf8(source.bytes())
             .map_err(|_| Error::Input(format!("{} is not UTF-8 text: save it as UTF-8", source.id.path)))?;
+        // An editor shows a new line there, and Lean does not: a comment would hide the theorems after it.
+        if let Some(index) = text.lines().position(|line| line.contains('\r')) {
+            let problem = "has a lone carriage return: save the file with LF or CRLF line endings";
+            return Err(Error::Input(format!("line {} of {} {problem}", index + 1, source.id.path)));
+        }
         for (part, value) in [("declaration", &question.declaration), ("statement", &question.statement)] {
             if value.as_ref().is_some_and(|value| value.trim().is_empty() || value.len() > 100_000) {
                 return Err(Error::Input(format!("the {part} must have 1 to 100000 characters")));

@@ -75,6 +75,12 @@ pub struct Verification {
 
 impl Checker {
     pub fn verify(&self, required: &BTreeSet<Engine>, call: &Call) -> Result<Verification, Error> {
+        if let Some(other) = required.iter().find(|engine| CASES.iter().all(|(known, ..)| known != *engine)) {
+            return Err(Error::Input(format!(
+                "{} has no fixtures of its own: require z3, cvc5, maxima, lean or sage",
+                other.name()
+            )));
+        }
         let (mut cases, mut fixtures) = (Vec::new(), Vec::new());
         for (engine, ..) in CASES {
             let pair = [self.fixture(engine, true, call)?, self.fixture(engine, false, call)?];

@@ -113,6 +113,11 @@ def test_a_forgery_is_rejected(checks: Checks, text: str, flags: tuple[str, ...]
     assert cause in record["message"]
 
 
+def test_a_carriage_return_cannot_hide_a_theorem_in_a_comment(checks: Checks) -> None:
+    (checks.folder / "A.lean").write_bytes(b"theorem a : True := trivial\n-- so\rtheorem b : False := rfl")
+    assert "line 2 of A.lean has a lone" in checks.run("proof", "check", "A.lean", code=2).stderr
+
+
 def test_meaning_survives_a_repair_and_not_a_redefinition(checks: Checks) -> None:
     failed, repaired, weakened = (
         checks.proof(f"def P (n : Nat) := {body}\ntheorem goal ({x} : Nat) : P {x} := {proof}", *GOAL)

@@ -9,8 +9,8 @@ use th_evidence::{Runner, Workspace};
 use th_policy::{Host, find_workspace};
 use th_supervisor::Spawner;
 
-use super::{Answer, pages};
-use crate::present::print_json;
+use super::pages;
+use crate::present::{Answer, print_json};
 
 #[derive(Args)]
 pub struct CheckFlags {
