@@ -1,6 +1,7 @@
 //! `th mcp`: tools for an agent, over stdio. Each file of tools adds its `tools()` below.
 
 mod code;
+mod engines;
 mod tool;
 mod transport;
 
@@ -12,6 +13,7 @@ use rmcp::model::{
 use rmcp::model::{ServerCapabilities, ServerConfig};
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use th_engines::Checker;
 use th_evidence::{Error, WarmRunner};
 use th_policy::gate::Operator;
 use th_policy::{Host, Request};
@@ -38,17 +40,21 @@ pub struct Args {
 pub struct Server {
     pub operator: Operator,
     pub warm: WarmRunner,
+    pub checker: Checker,
 }
 
 fn tools() -> Vec<Tool> {
-    [code::tools()].into_iter().flatten().collect()
+    [code::tools(), engines::tools()].into_iter().flatten().collect()
 }
 
 pub fn run(args: Args) -> Answer {
     let spawner = Spawner::for_threads()?;
     let host = Host::current()?;
     let operator = Operator::of_server(args.policy.into_policy(&host)?, &host);
-    let server = Arc::new(Server { operator, warm: WarmRunner::for_latency(spawner, host)? });
+    let warm = WarmRunner::for_latency(spawner, host)?;
+    let checker = Checker::new(warm.runner().clone(), warm.spawner().clone(), Default::default());
+    let checker = checker.with_root(operator.root().ok()).starting_ahead();
+    let server = Arc::new(Server { operator, warm, checker });
     if server.operator.runs_code() {
         // Each call reports a policy that cannot be met, and the agent can pass that on.
         let _ =

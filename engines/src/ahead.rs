@@ -120,7 +120,7 @@ fn run(
     };
     let mut sandbox = match blank.build(&plan.view, &plan.limits, Wiring::Captured) {
         Ok(sandbox) => sandbox,
-        Err(refusal) => return runner.refuse(&order, refusal.reason, refusal.exit_code),
+        Err(refusal) => return runner.unbuilt(&order, &plan, refusal),
     };
     let mut pending = match runner.begin(&mut sandbox, &plan, &order)? {
         Begun::Ready(pending) => pending,

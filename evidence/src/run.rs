@@ -112,7 +112,8 @@ impl Runner {
         }
     }
 
-    pub(crate) fn unbuilt(&self, order: &Order, plan: &Plan, refusal: Refusal) -> Result<Recorded> {
+    /// Records that no sandbox could be built for the plan.
+    pub fn unbuilt(&self, order: &Order, plan: &Plan, refusal: Refusal) -> Result<Recorded> {
         self.pending(order, Some(plan))?.finish(Err(refusal))
     }
 
