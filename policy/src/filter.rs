@@ -41,7 +41,8 @@ const SET_ID_BITS: [u32; 2] = [libc::S_ISUID, libc::S_ISGID];
 pub enum UnixSockets {
     /// Landlock refuses the host's.
     Any,
-    /// Stream and seqpacket, with every `connect` made by the sandbox's init.
+    /// Stream and seqpacket, with every `connect` made by the sandbox's init, which learns the
+    /// job's own socket files at `listen`.
     Mediated,
     /// Only stream and seqpacket pairs.
     Pairs,
@@ -139,7 +140,7 @@ impl Filter {
             answer(&[libc::SYS_memfd_create], errno(libc::ENOSYS));
         }
         if self.unix_sockets == UnixSockets::Mediated {
-            answer(&[libc::SYS_connect], libc::SECCOMP_RET_USER_NOTIF);
+            answer(&[libc::SYS_connect, libc::SYS_listen], libc::SECCOMP_RET_USER_NOTIF);
         }
         if self.announce_renames {
             answer(RENAME, libc::SECCOMP_RET_USER_NOTIF);

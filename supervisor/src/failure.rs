@@ -143,6 +143,9 @@ impl Failure {
             (Mount(_) | Landlock, ESTALE) => {
                 "the path changed while the sandbox was being built; run the command again"
             }
+            (Seccomp, EBUSY) => {
+                "--scratch needs a seccomp listener, and WSL2 or an outer sandbox holds the only one; run outside that, or on a copy without --scratch"
+            }
             (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
             (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
             (Mount(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",

@@ -3,6 +3,8 @@
 //! It keeps its capabilities in the sandbox's user namespace and is not dumpable. The job has none
 //! and is in a Landlock domain, so it cannot trace, read, signal or renice the init.
 
+mod caller;
+mod calls;
 mod changes;
 mod guards;
 pub mod in_place;
@@ -12,6 +14,7 @@ mod mounts;
 mod pinned;
 mod renames;
 mod scratch;
+mod socket_files;
 mod watch;
 
 use std::fs::File;
@@ -26,6 +29,7 @@ use rtnetlink::packet_route::RouteNetlinkMessage;
 use rustix::process::{Gid, Uid};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use th_policy::filter::UnixSockets;
 use th_probes::netlink::RouteSocket;
 
 use crate::channel::{Channel, Received};
@@ -46,6 +50,15 @@ fn finish(built: Result<watch::Watch, Failure>, supervisor: &Channel) {
     };
     // With the supervisor gone there is nobody left to tell.
     let _ = supervisor.send(&report, &[]);
+}
+
+/// The most that a job can be allowed without coming within reach of the host's socket files.
+pub fn unix_sockets(landlock_abi: u32) -> UnixSockets {
+    match landlock_abi {
+        9.. => UnixSockets::Any,
+        _ if caller::Caller::can_be_read() => UnixSockets::Mediated,
+        _ => UnixSockets::Pairs,
+    }
 }
 
 /// The caller must see the end of its pipes when `th` ends, whatever children are still dying.
@@ -91,7 +104,8 @@ fn start_job(
         terminal.iter().flatten().chain(workspace).chain(meters.iter().flatten()).map(AsFd::as_fd).collect();
     supervisor.send(&Report::Built, &handed).during(Stage::Channel)?;
     let terminal = terminal.map(|[_, slave]| slave);
-    watch::Watch::new(job, guards, terminal, scratch, listener).during(Stage::StartJob)
+    let calls = listener.map(|listener| calls::Calls::new(listener, blueprint.job.filter.mark));
+    watch::Watch::new(job, guards, terminal, scratch, calls).during(Stage::StartJob)
 }
 
 fn detach() -> io::Result<()> {

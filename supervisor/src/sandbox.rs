@@ -8,7 +8,7 @@ use std::path::{Component, PathBuf};
 
 use nix::sys::stat::fstat;
 use nix::sys::statfs::statfs;
-use th_policy::filter::{Filter, UnixSockets};
+use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
 use th_policy::{Access, FileId, Limits, Plan, Reason, View};
 use th_probes::{Boundary, Network, Provider, Subject, Watched};
@@ -105,7 +105,7 @@ impl Sandbox {
         let random = getrandom::u32().map_err(std::io::Error::other).during(Stage::Seccomp)?;
         let mut filter = Filter {
             mark: FILTER_MARKS.start + (random % FILTER_MARKS.len() as u32) as i32,
-            unix_sockets: if abi >= 9 { UnixSockets::Any } else { UnixSockets::Pairs },
+            unix_sockets: crate::init::unix_sockets(abi),
             loopback: true,
             ipc: true,
             memory_files: !meter.samples_memory(),

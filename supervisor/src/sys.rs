@@ -6,7 +6,7 @@ use std::ptr;
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, Signal};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::Pid;
 use th_probes::canaries::Attempt;
 
@@ -152,4 +152,45 @@ pub fn answer_call(listener: BorrowedFd, answer: &libc::seccomp_notif_resp) -> n
     let result =
         unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, ptr::from_ref(answer)) };
     Errno::result(result).map(drop)
+}
+
+pub fn call_still_waits(listener: BorrowedFd, id: u64) -> bool {
+    // SAFETY: the kernel only reads the id, whose size the request number encodes.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
+}
+
+/// The file that a Unix socket is bound to. The kernel tells only those who administer its namespace.
+pub fn file_of(unix_socket: BorrowedFd) -> nix::Result<OwnedFd> {
+    const SIOCUNIXFILE: libc::Ioctl = 0x89e0;
+    // SAFETY: the argument is null, so the kernel touches no memory of ours. On a Unix socket the
+    // request returns a new descriptor that nothing else owns.
+    unsafe {
+        Errno::result(libc::ioctl(unix_socket.as_raw_fd(), SIOCUNIXFILE, 0usize))
+            .map(|fd| OwnedFd::from_raw_fd(fd))
+    }
+}
+
+/// Connects, or gives `EINTR` after a millisecond. `O_NONBLOCK` would not do: it is shared with
+/// whoever else holds the socket. For a process with one thread, which otherwise blocks `SIGALRM`.
+pub fn connect_briefly(socket: BorrowedFd, address: &[u8]) -> nix::Result<()> {
+    extern "C" fn wake(_: libc::c_int) {}
+    let tick = |tv_usec| {
+        // It repeats, in case the first tick comes before the call.
+        let period = libc::timeval { tv_sec: 0, tv_usec };
+        let timer = libc::itimerval { it_interval: period, it_value: period };
+        // SAFETY: the kernel only reads `timer`, and is given nowhere to write the old one.
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &raw const timer, 0usize)
+        })
+    };
+    let action = SigAction::new(SigHandler::Handler(wake), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing, and the old one is not called.
+    unsafe { sigaction(Signal::SIGALRM, &action) }?;
+    let alarm = SigSet::from(Signal::SIGALRM);
+    tick(1000).and_then(|_| alarm.thread_unblock())?;
+    // SAFETY: the kernel only reads the bytes of `address`, and needs no alignment to copy them.
+    let connected = Errno::result(unsafe {
+        libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
+    });
+    alarm.thread_block().and(tick(0)).and(connected).map(drop)
 }

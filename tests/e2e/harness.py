@@ -1,5 +1,6 @@
 """A user at a shell, with a workspace, a home and a state folder that the test made."""
 
+import ctypes
 import json
 import os
 import pwd
@@ -99,3 +100,8 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)
+
+
+def landlock_abi() -> int:
+    """The running kernel's, or -1."""
+    return int(ctypes.CDLL(None).syscall(444, 0, 0, 1))

@@ -14,6 +14,7 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
+use th_policy::filter::{Filter, UnixSockets};
 use th_probes::{Canaries, canaries};
 
 use super::{landlock, pinned};
@@ -98,14 +99,22 @@ fn drop_privileges() -> io::Result<()> {
 }
 
 fn install_filter(confinement: &Confinement, to_init: Option<Channel>) -> io::Result<()> {
-    let program = confinement.filter.compile().map_err(io::Error::other)?;
-    match to_init {
-        Some(to_init) => to_init.send(&(), &[sys::apply_filter_with_listener(&program)?.as_fd()]),
-        None => seccompiler::apply_filter(&program).map_err(|error| match error {
-            seccompiler::Error::Prctl(cause) | seccompiler::Error::Seccomp(cause) => cause,
-            other => io::Error::other(other),
-        }),
+    let Some(to_init) = to_init else { return apply_filter(&confinement.filter) };
+    match sys::apply_filter_with_listener(&confinement.filter.compile().map_err(io::Error::other)?) {
+        Ok(listener) => to_init.send(&(), &[listener.as_fd()]),
+        // A process can have one listener, and WSL2 or an outer sandbox may hold it. Pairs need none.
+        Err(Errno::EBUSY | Errno::EINVAL) if !confinement.filter.announce_renames => {
+            apply_filter(&Filter { unix_sockets: UnixSockets::Pairs, ..confinement.filter })
+        }
+        Err(errno) => Err(errno.into()),
     }
+}
+
+fn apply_filter(filter: &Filter) -> io::Result<()> {
+    seccompiler::apply_filter(&filter.compile().map_err(io::Error::other)?).map_err(|error| match error {
+        seccompiler::Error::Prctl(cause) | seccompiler::Error::Seccomp(cause) => cause,
+        other => io::Error::other(other),
+    })
 }
 
 fn become_command(launch: &Launch) -> Result<Infallible, Failure> {

@@ -7,17 +7,16 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File, FileTimes};
-use std::io::{self, IoSliceMut};
+use std::io::{self};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, fstat, openat2, statx,
 };
 
+use super::caller::Caller;
 use super::scratch::{Scratch, path_to};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -29,22 +28,14 @@ pub fn prepare(call: &libc::seccomp_notif, scratch: &Scratch) -> io::Result<()> 
     let takes_folder = [libc::SYS_renameat, libc::SYS_renameat2].contains(&call.data.nr.into());
     let (folder, address) = if takes_folder { (first as i32, second) } else { (libc::AT_FDCWD, first) };
     let mut bytes = [0; PATH_MAX];
-    // In two parts, since a read stops short only between them and the next page may be unmapped.
-    let rest_of_page = PATH_MAX - address as usize % PATH_MAX;
-    let parts = [(0, rest_of_page), (rest_of_page, PATH_MAX - rest_of_page)];
-    let parts = parts.map(|(offset, len)| RemoteIoVec { base: (address as usize).wrapping_add(offset), len });
-    process_vm_readv(Pid::from_raw(call.pid as i32), &mut [IoSliceMut::new(&mut bytes)], &parts)?;
+    let caller = Caller::of(call);
+    caller.read(address, &mut bytes)?;
     let path = Path::new(OsStr::from_bytes(
         CStr::from_bytes_until_nul(&bytes).map_err(io::Error::other)?.to_bytes(),
     ));
 
-    let base = match folder {
-        _ if path.is_absolute() => "/".to_owned(),
-        libc::AT_FDCWD => format!("/proc/{}/cwd", call.pid),
-        fd => format!("/proc/{}/fd/{fd}", call.pid),
-    };
+    let base = caller.folder(if path.is_absolute() { libc::AT_FDCWD } else { folder })?;
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let base = rustix::fs::open(base, flags, Mode::empty())?;
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
     // No magic link, which could lead to one of the init's own descriptors.
     let parent = openat2(&base, parent.join("."), flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?;

@@ -13,13 +13,13 @@ use nix::sys::time::TimeValLike;
 use nix::unistd::{Pid, tcsetpgrp};
 use rustix::process::{WaitOptions, wait};
 
+use super::calls::Calls;
+use super::changes;
 use super::guards::Guards;
 use super::scratch::Scratch;
-use super::{changes, renames};
 use crate::channel::Channel;
 use crate::family;
 use crate::protocol::{Ending, Order, Report};
-use crate::sys;
 
 /// A guarded file that is renamed away takes its mount along, and that raises no event.
 const GUARD_INTERVAL: Duration = Duration::from_millis(50);
@@ -32,8 +32,7 @@ pub struct Watch {
     guards: Guards,
     terminal: Option<OwnedFd>,
     scratch: Option<Scratch>,
-    /// Where the job's filter sends the calls that wait for us.
-    listener: Option<OwnedFd>,
+    calls: Option<Calls>,
     frozen: bool,
     has_begun: bool,
     ending: Ending,
@@ -45,7 +44,7 @@ impl Watch {
         guards: Guards,
         terminal: Option<OwnedFd>,
         scratch: Option<Scratch>,
-        listener: Option<OwnedFd>,
+        calls: Option<Calls>,
     ) -> io::Result<Self> {
         let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
         Ok(Self {
@@ -54,7 +53,7 @@ impl Watch {
             guards,
             terminal,
             scratch,
-            listener,
+            calls,
             frozen: false,
             has_begun: false,
             ending: Ending::default(),
@@ -75,6 +74,8 @@ impl Watch {
                 }
             }
         }
+        // It may hold every descriptor that the init can have.
+        self.calls = None;
         // What appeared beside a job that was never released is the host's own.
         let (moved_aside, unswept) =
             if self.has_begun || is_beginning(supervisor) { self.guards.sweep() } else { Default::default() };
@@ -106,8 +107,11 @@ impl Watch {
                 // A timer of the job's can send it SIGCONT.
                 family::signal_all(Signal::SIGSTOP);
             }
-            if call {
-                self.answer_call();
+            if let Some(calls) = &mut self.calls {
+                if call {
+                    calls.take_next(self.scratch.as_ref());
+                }
+                calls.retry_one();
             }
             if unmount || checked.elapsed() >= GUARD_INTERVAL {
                 self.ending.fault = self.guards.lapse();
@@ -121,10 +125,11 @@ impl Watch {
         let sources = [
             (Some(self.children.as_fd()), PollFlags::POLLIN),
             (Some(supervisor.as_fd()), PollFlags::POLLIN),
-            (self.listener.as_ref().map(AsFd::as_fd), PollFlags::POLLIN),
+            (self.calls.as_ref().map(Calls::listener), PollFlags::POLLIN),
             (self.guards.mount_table(), PollFlags::POLLPRI),
         ];
         let timeout = (self.frozen || self.guards.mount_table().is_some()).then_some(GUARD_INTERVAL);
+        let timeout = timeout.into_iter().chain(self.calls.as_ref().and_then(Calls::time_to_retry)).min();
         Ok(crate::waiting::any(sources, timeout)?
             .map(|events| events.intersects(PollFlags::POLLIN | PollFlags::POLLPRI)))
     }
@@ -180,21 +185,6 @@ impl Watch {
                 handed.and_then(|()| killpg(self.job, Signal::SIGCONT))
             }
         };
-    }
-
-    /// A caller that has just been killed is no failure either.
-    fn answer_call(&self) {
-        let Some(listener) = &self.listener else { return };
-        let Ok(call) = sys::next_call(listener.as_fd()) else { return };
-        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: -libc::EPERM, flags: 0 };
-        if th_policy::syscalls::RENAME.contains(&call.data.nr.into()) {
-            if let Some(scratch) = self.scratch.as_ref().filter(|scratch| scratch.touched.is_some()) {
-                // If this fails, the kernel gives the job the error.
-                let _ = renames::prepare(&call, scratch);
-            }
-            (answer.error, answer.flags) = (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
-        }
-        let _ = sys::answer_call(listener.as_fd(), &answer);
     }
 }
 
