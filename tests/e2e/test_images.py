@@ -1,9 +1,11 @@
 """The Dockerfile, the compose file and their wrapper."""
 
 import os
+import shutil
 from pathlib import Path
 
-from containers import Compose, call, docker
+import pytest
+from containers import BASE, Compose, call, docker, ensure_base, unique_name
 from harness import CHECKOUT, ok
 
 
@@ -27,3 +29,32 @@ def test_verify_fails_when_docker_is_down(tmp_path: Path) -> None:
     done = call(CHECKOUT / "images/verify", env=os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/absent"})
     assert (done.returncode, done.stdout) == (1, "")
     assert "Start Docker" in done.stderr
+
+
+RUST_IMAGE = f"""FROM {BASE}
+RUN apt-get update -qq && apt-get install -qq --no-install-recommends gcc libc6-dev
+COPY . /usr/local/
+ENV CARGO_HOME=/usr/local/cargo CARGO_NET_OFFLINE=true
+"""
+
+
+@pytest.mark.skipif("TH_TEST_VERIFY" not in os.environ, reason="takes minutes; set TH_TEST_VERIFY=1")
+def test_verify_builds_and_tests_the_committed_source(tmp_path: Path) -> None:
+    ensure_base()
+    # This host's toolchain and crates stand in for Rust's official image.
+    ok(call("cargo", "fetch", "--locked", cwd=CHECKOUT))
+    toolchain = Path(ok(call("rustc", "--print=sysroot")).strip())
+    crates = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo")) / "registry"
+    for part in (toolchain / "bin", toolchain / "lib"):
+        shutil.copytree(part, tmp_path / part.name, symlinks=True)
+    shutil.copytree(crates, tmp_path / "cargo/registry", ignore=lambda top, _: ["src"] * (top == str(crates)))
+    (tmp_path / "Dockerfile").write_text(RUST_IMAGE)
+    rust = unique_name()
+    ok(docker("build", "--network=host", "--tag", rust, tmp_path))
+    try:
+        arguments = [f"--build-arg={one}" for one in (f"BASE={BASE}", f"RUST={rust}", "PROFILE=dev")]
+        output = ok(call(CHECKOUT / "images/verify", "--network=host", *arguments, timeout=3600))
+    finally:
+        ok(docker("rmi", rust))
+    assert "test result: ok" in output
+    assert "uses the container provider" in output
