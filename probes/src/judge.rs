@@ -294,4 +294,6 @@ fn whose_namespace(provider: Provider, readings: &Readings) -> Verdict {
 }
 
 #[cfg(test)]
+mod in_place_tests;
+#[cfg(test)]
 mod tests;

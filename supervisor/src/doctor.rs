@@ -86,6 +86,13 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
     let boundary = measured.ok();
     let provider = boundary.as_ref().filter(|boundary| boundary.network_access() == NetworkAccess::None);
     let provider = provider.map(|boundary| boundary.provider);
+    if provider == Some(Provider::Container) {
+        // That is how a container is meant to be.
+        steps.retain(|step| step.status != Health::NotTried);
+        for step in steps.iter_mut().filter(|step| step.cause == Some(Cause::ContainerProfile)) {
+            (step.status, step.fix) = (Health::Limited, None);
+        }
+    }
     Ok(Examination {
         kernel: nix::sys::utsname::uname()
             .map(|name| name.release().display().to_string())

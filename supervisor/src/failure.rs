@@ -139,7 +139,7 @@ impl Failure {
             }
             (Namespaces, ENOENT) => "mount /proc",
             (Family, _) => "use a kernel that is built with CONFIG_PROC_CHILDREN",
-            (PrivateFolder, _) => "set TMPDIR to a folder that the job's user can write",
+            (PrivateFolder, _) => "set TMPDIR to a folder that has room, and that the job's user can write",
             (Mount(_) | Landlock, ESTALE) => {
                 "the path changed while the sandbox was being built; run the command again"
             }

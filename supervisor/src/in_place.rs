@@ -35,7 +35,7 @@ impl InPlace {
         root.rules.extend(sys_rules(identity));
         for grant in view.grants.iter().filter(|grant| opens(grant)) {
             for (path, rights) in grant_rules(grant, identity) {
-                // A cache's writes cannot be discarded, so there are none.
+                // Writes cannot be discarded, so there are none. A scratch workspace has its copy for them.
                 let rights = if grant.access == Access::Discarded { Rights::Read } else { rights };
                 match *path == grant.path {
                     true => root.planned_rules.push((path, rights, grant.id)),
@@ -53,6 +53,7 @@ impl InPlace {
             unix_sockets: UnixSockets::Pairs,
             loopback: self.shares_loopback,
             ipc: false,
+            announce_renames: false,
             truncation: abi >= unenforced::ABI_WITH_TRUNCATION,
             init: None,
             ..filter
@@ -74,6 +75,10 @@ fn reaching<'a>(view: &'a View, path: &'a Path) -> impl Iterator<Item = &'a Gran
     view.grants.iter().filter(move |grant| opens(grant) && path.starts_with(&grant.path))
 }
 
+pub fn scratch_workspace(view: &View) -> Option<&Grant> {
+    view.grants.iter().find(|grant| grant.reason == Reason::Workspace && grant.access == Access::Discarded)
+}
+
 fn is_state(path: &Path) -> bool {
     th_policy::state_folder()
         .is_ok_and(|state| state.canonicalize().is_ok_and(|state| state.starts_with(path)))
@@ -81,10 +86,12 @@ fn is_state(path: &Path) -> bool {
 
 fn check_enforceable(view: &View, grant: &Grant) -> Result<(), Refusal> {
     let path = &grant.path;
+    let overlaps = |workspace: &Grant| workspace.path.starts_with(path) || path.starts_with(&workspace.path);
     let (problem, fix) = match (grant.access, reaching(view, path).next()) {
-        (Access::Discarded, _) if grant.reason == Reason::Workspace => {
-            ("--scratch cannot be had".to_owned(), "run on a copy of the workspace, or pass --read-only")
-        }
+        (Access::ReadWrite, _) if scratch_workspace(view).is_some_and(overlaps) => (
+            format!("{path:?} cannot be writable while the workspace is a scratch copy"),
+            "drop --scratch or that --rw",
+        ),
         (Access::Hidden, Some(Grant { path: above, .. })) => (
             format!("{path:?} cannot be hidden inside {above:?}"),
             match grant.reason {

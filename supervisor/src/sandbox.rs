@@ -103,16 +103,14 @@ impl Sandbox {
         let held_by = fstat(&jobs_end).during(Stage::Channel)?.into();
 
         let random = getrandom::u32().map_err(std::io::Error::other).during(Stage::Seccomp)?;
+        let is_scratch = in_place::scratch_workspace(view).is_some();
         let mut filter = Filter {
             mark: FILTER_MARKS.start + (random % FILTER_MARKS.len() as u32) as i32,
             unix_sockets: crate::init::unix_sockets(abi),
             loopback: true,
             ipc: true,
             memory_files: !meter.samples_memory(),
-            announce_renames: view
-                .grants
-                .iter()
-                .any(|grant| grant.reason == Reason::Workspace && grant.access == Access::Discarded),
+            announce_renames: is_scratch,
             truncation: true,
             init: Some(1),
         };
@@ -165,7 +163,7 @@ impl Sandbox {
             identity,
             in_place,
             may_degrade: view.may_degrade,
-            is_scratch: filter.announce_renames,
+            is_scratch,
             scratch_workspace: None,
             watched: None,
             job: None,

@@ -143,11 +143,22 @@ def test_what_cannot_be_hidden_refuses_the_run(container: Container) -> None:
     container.sh("echo secret > .env; mkdir private")
     assert_refuses(container, "naming it with --ro")
     assert ok(container.job("cat .env", "--ro=.env")) == "secret\n"
-    for flags, fix in [("--hide=private", "drop the --hide"), ("--scratch", "run on a copy")]:
-        done = container.job("true", "--ro=.env", flags)
-        assert (done.returncode, fix in done.stderr) == (125, True)
+    done = container.job("true", "--ro=.env", "--hide=private")
+    assert (done.returncode, "drop the --hide" in done.stderr) == (125, True)
     done = container.job("true", "--ro=.env", "--ro=/state")
     assert (done.returncode, "signing key" in done.stderr) == (125, True)
+
+
+def test_scratch_is_a_copy_and_replay_works(container: Container) -> None:
+    container.sh("mkdir sub; echo old > sub/file; ln -s /state link")
+    done = container.job("cat sub/file; echo new > sub/file; ! touch /workspace/real 2>&-", "--scratch")
+    assert (ok(done), done.stderr) == ("old\n", "th: scratch: modified sub/file\n")
+    assert "scratch-path" in unenforced(container.receipt())
+    assert container.sh("cd sub; th run --scratch --workspace .. -- cat file; ls -A /tmp") == "old\n"
+    assert "drop --scratch" in container.job("true", "--scratch", "--rw=sub").stderr
+
+    ok(container.job("cp sub/file made", "--artifact=made"))
+    container.sh(f"th replay {container.receipt()['runId']}")
 
 
 def test_what_cannot_be_protected_is_listed(container: Container) -> None:

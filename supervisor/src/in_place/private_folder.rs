@@ -1,4 +1,4 @@
-//! One folder of the host stands in for the job's private `$HOME`, `/tmp` and empty working folder.
+//! One folder of the host stands in for the job's private `$HOME`, `/tmp` and empty or scratch working folder.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use th_policy::{Plan, View};
 
-use super::{opens, reaching};
+use super::{opens, reaching, scratch_workspace};
 use crate::blueprint::Root;
 use crate::failure::Refusal;
-use crate::protocol::{Rights, Step};
+use crate::protocol::{Layer, Rights, Source, Step};
 
 /// Tried after `$TMPDIR`. A container with a read-only root still has the last.
 const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -31,6 +31,11 @@ impl PrivateFolder {
         }
         if view.workspace.is_none() {
             root.make_folder(&folder.working(), 0o755);
+        }
+        if let Some(workspace) = scratch_workspace(view) {
+            let source = Source::Path { id: workspace.id, read_only: true };
+            root.steps.push(Step::Overlay { path: (&workspace.path).into(), source, use_as: Layer::Scratch });
+            root.rules.push(((&folder.scratch()).into(), Rights::Write));
         }
 
         // Tools look for their installations, caches and settings in the home folder.
@@ -64,15 +69,23 @@ impl PrivateFolder {
         if plan.view.ruling(&plan.view.user.home).is_none() {
             variables.push(("HOME", self.home()));
         }
-        if plan.view.workspace.is_none() {
-            plan.command.working_directory = self.working();
-            variables.push(("PWD", self.working()));
+        let in_copy = scratch_workspace(&plan.view).and_then(|workspace| {
+            let inside = plan.command.working_directory.strip_prefix(&workspace.path).ok()?;
+            Some(self.scratch().iter().chain(inside).collect())
+        });
+        if let Some(folder) = in_copy.or_else(|| plan.view.workspace.is_none().then(|| self.working())) {
+            plan.command.working_directory.clone_from(&folder);
+            variables.push(("PWD", folder));
         }
         variables.retain(|(name, _)| !plan.environment.named.iter().any(|named| named == OsStr::new(name)));
         plan.environment
             .variables
             .extend(variables.into_iter().map(|(name, path)| (name.into(), path.into())));
         plan
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.top.join("workspace")
     }
 
     fn home(&self) -> PathBuf {

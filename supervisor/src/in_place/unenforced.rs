@@ -3,7 +3,7 @@
 use caps::{CapSet, Capability};
 use th_policy::{Access, View};
 
-use super::reaching;
+use super::{reaching, scratch_workspace};
 use crate::identity::Identity;
 
 pub const ABI_WITH_TRUNCATION: u32 = 3;
@@ -22,6 +22,10 @@ pub fn list(view: &View, identity: Identity, abi: u32) -> Vec<String> {
     let keeps_bounding = !can_clear && !caps::read(None, CapSet::Bounding).is_ok_and(|set| set.is_empty());
     [
         (!holes.is_empty(), &*holes_rule),
+        (
+            scratch_workspace(view).is_some(),
+            "scratch-path: the job works on a copy at another path, and the workspace's own is read-only",
+        ),
         (
             true,
             "file-metadata: the job can see which paths exist, and change the mode, times and attributes of any file of its user's",

@@ -2,24 +2,29 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use caps::CapSet;
 use nix::sys::prctl;
 
+use super::scratch::{Scratch, copy_into};
 use super::{become_user, detach, start_job, watch};
 use crate::channel::{Channel, Received};
 use crate::failure::{During, Failure, Stage};
-use crate::family;
-use crate::protocol::{Blueprint, Report, Step};
+use crate::in_place::PrivateFolder;
+use crate::protocol::{Blueprint, Report, Source, Step};
 use crate::sys::OneThread;
+use crate::{family, trees};
 
 pub fn run(alone: &OneThread, supervisor: &Channel) {
     let mut private = None;
     super::finish(build(alone, supervisor, &mut private), supervisor);
-    if let Some(top) = private {
+    if let Some(folder) = private {
+        // The supervisor reads a scratch copy after the run, and holds a lock on it until then.
+        let _ = File::open(folder.scratch()).and_then(|copy| copy.lock());
+        let top = folder.top;
         // What is left after that is no more than litter.
         let _ = fs::remove_dir_all(&top).or_else(|_| reopen(&top).and_then(|()| fs::remove_dir_all(&top)));
     }
@@ -28,7 +33,7 @@ pub fn run(alone: &OneThread, supervisor: &Channel) {
 fn build(
     alone: &OneThread,
     supervisor: &Channel,
-    private: &mut Option<PathBuf>,
+    private: &mut Option<PrivateFolder>,
 ) -> Result<watch::Watch, Failure> {
     detach().during(Stage::StartJob)?;
     prctl::set_child_subreaper(true).during(Stage::Family)?;
@@ -42,17 +47,30 @@ fn build(
 
     let top = blueprint.private_folder.as_deref().ok_or(nix::Error::EINVAL).during(Stage::PrivateFolder)?;
     make_folder(top, 0o700).during(Stage::PrivateFolder)?;
-    *private = Some(top.to_owned());
-    blueprint.steps.iter().try_for_each(carry_out).during(Stage::PrivateFolder)?;
+    let folder = private.insert(PrivateFolder { top: top.to_owned() });
+    let mut scratch = None;
+    for step in &blueprint.steps {
+        carry_out(step, folder, &mut scratch).during(Stage::PrivateFolder)?;
+    }
     let open_meters = || Ok(vec![OwnedFd::from(File::open(top)?)]);
-    start_job(alone, supervisor, &blueprint, descriptors, None, open_meters)
+    start_job(alone, supervisor, &blueprint, descriptors, scratch, open_meters)
 }
 
-fn carry_out(step: &Step) -> io::Result<()> {
+fn carry_out(step: &Step, folder: &PrivateFolder, scratch: &mut Option<Scratch>) -> io::Result<()> {
     match step {
         Step::Folder { path, mode } => make_folder(path, *mode),
         Step::File { path, contents } => super::mounts::write_new(path, contents),
         Step::Link { path, target } => symlink(&**target, &**path),
+        Step::Overlay { path, source: Source::Path { id, .. }, .. } => {
+            let original = OwnedFd::from(File::open(&**path)?);
+            trees::check(original.as_fd(), Some(*id))?;
+            make_folder(&folder.scratch(), 0o700)?;
+            copy_into(&original, &folder.scratch())?;
+            let changed = File::open(folder.scratch())?;
+            changed.lock_shared()?;
+            *scratch = Some(Scratch { original, changed: changed.into(), touched: None });
+            Ok(())
+        }
         _ => Err(nix::Error::EINVAL.into()),
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, XattrFlags, fstat, mkdir, setxattr};
+use rustix::fs::{CWD, Mode, OFlags, XattrFlags, fstat, mkdir, setxattr};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string,
     fsmount, fsopen,
@@ -49,7 +49,7 @@ pub fn throwaway(tree: OwnedFd, spare: &Path, use_as: Layer) -> io::Result<(Owne
         let scratch = Scratch { original, changed: copy_of(&merged)?, touched: Some(copy_of(&upper)?) };
         return Ok((copy_of(&merged)?, Some(scratch)));
     }
-    copy_into(&lower, &upper)?;
+    copy_into(&original, &upper)?;
     Ok((copy_of(&upper)?, Some(Scratch { original, changed: copy_of(&upper)?, touched: None })))
 }
 
@@ -73,13 +73,19 @@ fn has_submounts(lower: &Path) -> io::Result<bool> {
 }
 
 /// Copies what the job's user can read, with modes and times, so that builds stay fresh.
-fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(from)? {
+pub fn copy_into(from: &OwnedFd, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(path_to(from))? {
         let entry = entry?;
         let (source, copy, metadata) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
+        // Another job can put a link in an entry's place meanwhile, and the init is not confined.
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let open = || rustix::fs::open(&source, flags, Mode::empty()).map_err(io::Error::from);
         let copied = match metadata.file_type() {
-            kind if kind.is_dir() => fs::create_dir(&copy).and_then(|()| copy_into(&source, &copy)),
-            kind if kind.is_file() => fs::copy(&source, &copy).map(drop),
+            kind if kind.is_dir() => {
+                fs::create_dir(&copy).and_then(|()| open()).and_then(|folder| copy_into(&folder, &copy))
+            }
+            kind if kind.is_file() => open()
+                .and_then(|file| io::copy(&mut File::from(file), &mut File::create_new(&copy)?).map(drop)),
             kind if kind.is_symlink() => {
                 symlink(fs::read_link(&source)?, &copy)?;
                 continue;
