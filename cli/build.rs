@@ -13,7 +13,9 @@ const SHARED_LIBRARIES: [&str; 7] = ["c", "gcc_s", "m", "dl", "rt", "pthread", "
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
-    if variable("CARGO_CFG_TARGET_ENV") != "gnu" || variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
+    if variable("CARGO_CFG_TARGET_ENV") != "gnu"
+        || variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
+    {
         return Ok(());
     }
     let compiler = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".to_owned());
@@ -22,13 +24,18 @@ fn main() -> io::Result<()> {
         found.is_ok_and(|found| Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_absolute())
     };
     if !["libc.a", "libm.a", "libgcc_eh.a", "rcrt1.o"].into_iter().all(has) {
-        println!("cargo::warning=the C library's static archives are missing, so th will start a little slower");
+        println!(
+            "cargo::warning=the C library's static archives are missing, so th will start a little slower"
+        );
         return Ok(());
     }
 
     let scripts = PathBuf::from(variable("OUT_DIR"));
     for library in SHARED_LIBRARIES {
-        fs::write(scripts.join(format!("lib{library}.so")), "GROUP(-l:libm.a -l:libc.a -l:libgcc_eh.a -l:libgcc.a)")?;
+        fs::write(
+            scripts.join(format!("lib{library}.so")),
+            "GROUP(-l:libm.a -l:libc.a -l:libgcc_eh.a -l:libgcc.a)",
+        )?;
     }
     println!("cargo::rustc-link-arg-bins=-L{}", scripts.display());
     println!("cargo::rustc-link-arg-bins=-static-pie");

@@ -243,3 +243,12 @@ def test_root_in_a_container(image: str, hardened: bool) -> None:
         done = container.job("touch made; id -u; cat /etc/shadow", "--workspace=/srv/roots")
         assert (done.stdout, done.stderr) == ("0\n", "cat: /etc/shadow: Permission denied\n")
         assert "root-files" in unenforced(container.receipt())
+
+
+def test_batch_jobs_get_their_files_and_nothing_of_each_other(container: Container) -> None:
+    job = {"command": ["sh", "-c", "cat given; ls; touch left"], "files": {"given": "text\n"}}
+    replies = ok(container.call("th", "batch", input=f"{json.dumps(job)}\n" * 6)).splitlines()
+    records = [json.loads(reply)["record"] for reply in replies]
+    seen = [(record["stdout"]["text"], record["networkAccess"]) for record in records]
+    assert seen == [("text\ngiven\n", "none")] * 6
+    assert container.sh("ls -A /tmp") == ""
