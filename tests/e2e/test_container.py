@@ -222,7 +222,8 @@ subprocess.run(["th", "run", "--share-loopback", "--allow-degraded", "--", "echo
 def test_a_listener_that_comes_later_loses_the_claim(container: Container) -> None:
     late = """import socket, subprocess as p
 job = p.Popen(["th", "run", "--share-loopback", "--", "sh", "-c", "echo; cat"], stdin=p.PIPE, stdout=p.PIPE)
-job.stdout.readline(); mock = socket.create_server(("127.0.0.1", 0)); job.communicate(); print(job.returncode)"""
+job.stdout.readline(); mock = socket.create_server(("127.0.0.1", 0))
+job.communicate(); print(job.returncode)"""
     assert ok(container.call("python3", "-c", late)) == "125\n"
     assert container.receipt()["networkAccess"] == "unknown"
 
