@@ -94,6 +94,12 @@ impl Meter {
             || (processes == Some(Mechanism::Rlimit) && self.limits.max_processes.is_some())
     }
 
+    /// The kernel tries the rlimit first, and a cgroup counts only the refusals that are its own.
+    pub fn process_rlimit(&self) -> u64 {
+        let in_cgroup = matches!(self.mechanisms.processes, Some(Mechanism::CgroupV1 | Mechanism::CgroupV2));
+        self.limits.processes() + u64::from(in_cgroup)
+    }
+
     pub fn private_bytes(&self) -> Option<u64> {
         self.limits.memory_bytes.map(|bytes| bytes + TMPFS_MARGIN)
     }

@@ -137,7 +137,7 @@ impl Sandbox {
                 stdio: slots,
                 foreground: stdio.starts_in_foreground(),
                 cgroups,
-                max_processes: in_place.is_none().then(|| limits.processes()),
+                max_processes: in_place.is_none().then(|| meter.process_rlimit()),
                 rules: root.rules,
                 planned_rules: root.planned_rules,
                 canary: if in_place.is_some() { in_place::CANARY } else { CANARY }.into(),

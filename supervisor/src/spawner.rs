@@ -149,3 +149,14 @@ fn reap(flags: WaitPidFlag) {
 pub fn wait_for_teardown() {
     reap(WaitPidFlag::empty());
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_with_threads_is_never_cloned() {
+        let spawned = std::thread::spawn(|| Spawner::Direct.spawn(Enclosure::Namespaces).err()).join();
+        assert_eq!(spawned.unwrap().map(|failure| failure.errno), Some(libc::EDEADLK));
+    }
+}

@@ -219,7 +219,12 @@ impl Streams {
     }
 
     pub fn job_stopped(&mut self, signal: i32, init: &Channel) -> io::Result<()> {
-        self.terminal.as_mut().map_or(Ok(()), |terminal| signals::job_stopped(signal, init, terminal))
+        let (Some(terminal), Some(stream)) = (&mut self.terminal, &mut self.streams[TERMINAL]) else {
+            return Ok(());
+        };
+        // An editor puts the screen back just before it stops.
+        stream.flush(terminal.output()?.as_fd())?;
+        signals::job_stopped(signal, init, terminal)
     }
 
     /// Leaves what the job did not read for the next command.

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -23,6 +24,7 @@ use crate::{Output, StreamDigest, waiting};
 const CHUNK: usize = 128 << 10;
 /// Once this much has gone through, the pipe grows to it, so that the job waits less.
 const BULK: u64 = 1 << 20;
+const FLUSH_GRACE: Duration = Duration::from_millis(500);
 
 /// What all of a job's streams share: the output limit, and a way to wake the supervisor.
 pub struct Budget {
@@ -80,6 +82,8 @@ struct Tally {
 struct Shared {
     tally: Mutex<Tally>,
     done: AtomicBool,
+    /// Its thread holds bytes that are not written yet.
+    busy: AtomicBool,
 }
 
 /// Moves one stream along.
@@ -127,6 +131,21 @@ impl Stream {
         Ok(())
     }
 
+    /// Gives what the job has written to `source` a moment to be passed on.
+    pub fn flush(&mut self, source: BorrowedFd) -> io::Result<()> {
+        let deadline = Instant::now() + FLUSH_GRACE;
+        while !self.is_done() && Instant::now() < deadline {
+            let [events] = waiting::any([(Some(source), PollFlags::POLLIN)], Some(Duration::ZERO))?;
+            if events.contains(PollFlags::POLLIN) {
+                self.advance(events)?;
+            } else if !self.shared.busy.load(Ordering::SeqCst) {
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
     pub fn is_done(&self) -> bool {
         self.shared.done.load(Ordering::SeqCst)
     }
@@ -166,10 +185,12 @@ enum Step {
 impl Pump {
     fn forward(&mut self, destination: BorrowedFd) {
         loop {
+            self.shared.busy.store(true, Ordering::SeqCst);
             match self.step() {
                 Step::Moved => {}
                 Step::Ended => break,
                 Step::Idle => {
+                    self.shared.busy.store(false, Ordering::SeqCst);
                     let sources = [
                         (Some(self.source.as_fd()), PollFlags::POLLIN),
                         (Some(destination), PollFlags::empty()),
