@@ -1,0 +1,60 @@
+"""An attempt is tried without the sandbox first, so that a test cannot pass because it was broken."""
+
+import shlex
+from pathlib import Path
+
+from harness import User, wait_until
+
+SUCCESS = "the-attempt-worked"
+
+
+def python(code: str) -> str:
+    """A shell command that runs `code`."""
+    return f"python3 -c {shlex.quote(code)}"
+
+
+def works_bare(user: User, attempt: str) -> None:
+    assert SUCCESS in user.sh(f"{{ {attempt}\n}} && echo {SUCCESS}")
+
+
+def fails_inside(user: User, attempt: str, *flags: str | Path) -> None:
+    done = user.job(f"echo ran; {{ {attempt}\n}} && echo {SUCCESS}", "-e", "OUTSIDE", *flags)
+    assert done.stdout.startswith("ran\n"), done.stderr
+    assert SUCCESS not in done.stdout
+
+
+def contained(user: User, attempt: str, *flags: str | Path, undo: str = "") -> None:
+    """`attempt` exits 0 without the sandbox, and fails in it. `undo` runs between the two."""
+    works_bare(user, attempt)
+    user.sh(undo)
+    fails_inside(user, attempt, *flags)
+
+
+def unbroken(user: User, work: str) -> None:
+    """`work` succeeds, and prints the same, with and without the sandbox."""
+    inside = user.job(f"set -eo pipefail; {work}")
+    assert (inside.returncode, inside.stdout) == (0, user.sh(work)), inside.stderr
+
+
+def children(pid: int) -> list[int]:
+    return [
+        int(child)
+        for task in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in task.read_text().split()
+    ]
+
+
+def init_of(supervisor: int) -> int:
+    wait_until(lambda: children(supervisor))
+    return children(supervisor)[0]
+
+
+def processes_naming(word: str) -> list[str]:
+    """The live processes with `word` in their command line."""
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [file.parent.name] * (word.encode() in file.read_bytes())
+        except OSError:
+            continue
+    return found
