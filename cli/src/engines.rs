@@ -12,6 +12,7 @@ use th_engines::{
     Cas, CasQuestion, Engine, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source,
 };
 
+pub use self::flags::Programs;
 use self::flags::{CheckFlags, Setting};
 use crate::present::{Answer, print_json};
 

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod claim;
 mod code;
 mod doctor;
 mod engines;
@@ -60,6 +61,9 @@ enum Command {
     Mcp(mcp::Args),
     /// Run many jobs, each in a sandbox of its own: JSON Lines in, JSON Lines out
     Batch(batch::Args),
+    /// Make claims, whose labels come only from verified checks
+    #[command(subcommand)]
+    Claim(claim::Command),
     /// Keep and audit evidence in a workspace
     #[command(subcommand)]
     Workspace(workspace::Command),
@@ -102,6 +106,7 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Replay(args) => exit_code(replay::run(args)),
         Command::Verify(args) => exit_code(verify::run(args)),
         Command::Engines(command) => exit_code(engines::run(command)),
+        Command::Claim(command) => exit_code(claim::run(command)),
         Command::Workspace(command) => exit_code(workspace::run(command)),
     }
 }

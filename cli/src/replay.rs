@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use th_engines::Check;
 use th_evidence::replay::{Replay, Verdict};
 use th_evidence::{Error, Runner, Trust, select};
-use th_policy::Host;
+use th_policy::{Host, find_workspace};
 use th_supervisor::{Blank, Spawner};
 
+use crate::engines::Programs;
 use crate::policy_flags::PolicyFlags;
 use crate::present::{Answer, Page, print_json};
 
@@ -26,6 +28,8 @@ pub struct Args {
         next_help_heading = "What the replay may have. Someone else's receipt gets nothing more"
     )]
     policy: PolicyFlags,
+    #[command(flatten)]
+    programs: Programs,
 }
 
 pub fn run(args: Args) -> Answer {
@@ -35,7 +39,12 @@ pub fn run(args: Args) -> Answer {
     let verified = verified
         .map_err(|rejection| Error::Missing(format!("{} was not replayed: {rejection}", receipt.id())))?;
     let allowed = args.policy.into_policy(&host)?;
-    let replay = Runner::new(host).replay(Blank::start(&Spawner::Direct), &verified, allowed)?;
+    let replay = if verified.is::<Check>() {
+        let workspace = find_workspace(allowed.workspace.as_deref(), &host)?;
+        th_review::replay_check(&verified, &args.programs.checker()?, &workspace)?
+    } else {
+        Runner::new(host).replay(Blank::start(&Spawner::Direct), &verified, allowed)?
+    };
     if args.json { print_json(&replay) } else { page(&replay).print() }?;
     Ok(replay.matched)
 }

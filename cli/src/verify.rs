@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use th_evidence::verification::{Demands, FileSummary, Verification, verify_files};
+use th_evidence::verification::{Demands, FileSummary};
 use th_evidence::{Error, LEDGER_FILE, Trust};
 use th_policy::Host;
+use th_review::{Checked, verify};
 
 use crate::present::{Answer, Page, bytes_progress, print_json, word};
 
@@ -45,14 +46,21 @@ pub fn run(mut args: Args) -> Answer {
     let demands =
         Demands { require_sandbox: args.require_sandbox, head: args.head, artifacts: args.artifact };
     let bar = bytes_progress(args.files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum());
-    let verification = verify_files(&args.files, &trust, &demands, &|bytes| bar.inc(bytes))?;
+    let checked = verify(&args.files, &trust, &demands, &|bytes| bar.inc(bytes))?;
     drop(bar);
-    if args.json { print_json(&verification) } else { page(&verification).print() }?;
-    Ok(verification.verified)
+    if args.json { print_json(&checked) } else { page(&checked).print() }?;
+    Ok(checked.verification.verified)
 }
 
-fn page(verification: &Verification) -> Page {
+fn page(Checked { verification, packs }: &Checked) -> Page {
     let mut page = Page::default();
+    for pack in packs {
+        page.line(format_args!(
+            "{}: {}, {} files, signed by key {}",
+            pack.path, pack.run_id, pack.files, pack.key_id
+        ));
+        crate::workspace::describe(&pack.audit, &mut page);
+    }
     verification.files.iter().for_each(|file| page.line(summary(file)));
     for made in &verification.artifacts {
         let run = format!("{}, network {}", word(made.status), word(made.network_access));
@@ -68,7 +76,7 @@ fn page(verification: &Verification) -> Page {
         page.line(format_args!("NOT VERIFIED: {count} problem{}.", if count == 1 { "" } else { "s" }));
         return page;
     }
-    page.line("Verified.");
+    page.line(if packs.is_empty() { "Verified." } else { "Verified: every file is as it was signed." });
     if let Some(head) = verification.files.iter().rev().find_map(|file| file.head.as_ref()) {
         page.heading(
             "A chain cannot show that its tail was cut. Keep this head elsewhere, and check it later:",

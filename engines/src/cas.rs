@@ -52,7 +52,19 @@ pub enum Cas {
     Sage,
 }
 
+impl Operation {
+    /// The answer depends on which variable is meant.
+    pub fn is_calculus(self) -> bool {
+        matches!(self, Self::Differentiate | Self::Integrate)
+    }
+}
+
 impl CasQuestion {
+    /// Checks that it parses, and names its variable as a record would.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        Problem::read(self).map(drop)
+    }
+
     pub(crate) fn engines(&self) -> [Engine; 2] {
         [if self.cas == Cas::Sage { Engine::Sage } else { Engine::Maxima }, Engine::Sympy]
     }
@@ -89,7 +101,7 @@ impl Problem {
             parser::parse(text, variables).map_err(|error| Error::Syntax { part, error })
         };
         let expression = parse("expression", &question.expression, &mut variables)?;
-        let is_calculus = matches!(question.operation, Operation::Differentiate | Operation::Integrate);
+        let is_calculus = question.operation.is_calculus();
         let name = match (&question.variable, &variables.names[..]) {
             (Some(name), _) | (None, [name]) => name.trim().to_owned(),
             (None, names) if is_calculus && !names.is_empty() && !names.contains(&"x".into()) => {

@@ -91,16 +91,22 @@ impl Checker {
     pub fn again(&self, check: &Check, workspace: &Path) -> Result<Checked, Error> {
         let call =
             Call { workspace: Some(workspace.into()), timeout_ms: Some(check.timeout_ms), cancel: None };
-        let source = || Source::inside(workspace, check.source.path.as_ref());
-        match check.question.clone() {
-            Question::Smt(question) => self.smt(&source()?, question, &call),
-            Question::Cas(question) => self.cas(question, &call),
+        self.put(check.question.clone(), &check.source.path, &call)
+    }
+
+    /// Puts a question to a file in the call's workspace. Nothing outside that is read.
+    pub fn put(&self, question: Question, path: &str, call: &Call) -> Result<Checked, Error> {
+        let workspace = || call.workspace.as_deref().ok_or(Error::Input("there is no workspace".into()));
+        let source = || Source::inside(workspace()?, path.as_ref());
+        match question {
+            Question::Smt(question) => self.smt(&source()?, question, call),
+            Question::Cas(question) => self.cas(question, call),
             Question::Proof(ProofQuestion { project: Some(folder), .. })
                 if Path::new(&folder).is_absolute() =>
             {
                 Err(Error::Input(format!("the project {folder} is outside the workspace")))
             }
-            Question::Proof(question) => self.proof(&source()?, question, &call),
+            Question::Proof(question) => self.proof(&source()?, question, call),
         }
     }
 

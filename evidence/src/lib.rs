@@ -47,4 +47,4 @@ pub use status::{Measurement, SandboxStatus, StatusReply};
 pub use store::{Store, public_key, rotate_key};
 pub use trust::{Rejection, Trust, Verified};
 pub use warm::WarmRunner;
-pub use workspace::{Initialised, PROJECT_FILE, Workspace};
+pub use workspace::{Initialised, PROJECT_FILE, Workspace, receipt_path};

@@ -112,6 +112,10 @@ impl Listed {
         }
     }
 
+    pub fn of(receipt: &crate::Verified) -> Self {
+        Self { verified: true, ..Self::unverified(receipt) }
+    }
+
     pub fn new(receipt: &Receipt, trust: &Trust) -> Self {
         Self::unverified(receipt).checked(receipt, trust)
     }

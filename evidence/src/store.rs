@@ -43,6 +43,10 @@ impl Store {
         ledger.append(|link, offset| Receipt::sign(record, &self.producer, &self.key, link, offset))
     }
 
+    pub fn public_key(&self) -> &PublicKey {
+        self.key.public()
+    }
+
     /// The SHA-256 of a program, from a cache while the file is unchanged.
     pub fn executable_sha256(&self, path: &Path) -> io::Result<String> {
         self.digests.sha256(path)

@@ -10,7 +10,7 @@ use crate::error::{Result, optional};
 use crate::folder::{DRAFT_PREFIX, Folder};
 use crate::receipt::{MAX_RECEIPT_BYTES, Subject};
 use crate::trust::{Trust, Verified};
-use crate::workspace::{HARNESS, PROJECT_FILE, Workspace};
+use crate::workspace::{HARNESS, PROJECT_FILE, Workspace, name_if_sound};
 
 const OURS: &str = ".truth-harness/th";
 const MAX_DEPTH: usize = 4;
@@ -23,7 +23,8 @@ pub struct Stored {
     pub receipts: Vec<Published>,
     /// Files that are forged, changed or missing. Nothing in them counts.
     pub faults: Vec<Fault>,
-    pub has_project: bool,
+    /// The project's name, if there is a sound project file.
+    pub name: Option<String>,
 }
 
 pub struct Published {
@@ -42,11 +43,8 @@ pub struct Fault {
 impl Workspace {
     pub fn stored(&self, trust: &Trust) -> Result<Stored> {
         let mut stored = Stored::default();
-        match self
-            .project()
-            .and_then(|project| project.as_ref().map(crate::workspace::check_settings).transpose())
-        {
-            Ok(project) => stored.has_project = project.is_some(),
+        match self.project().and_then(|project| project.as_ref().map(name_if_sound).transpose()) {
+            Ok(name) => stored.name = name,
             Err(error) => stored.fault(PROJECT_FILE, error),
         }
         let mut vouched = BTreeSet::new();
@@ -142,7 +140,7 @@ pub(crate) fn read_exact(top: &Folder, path: &Path, trust: &Trust) -> Result<Ver
     let bytes = top.read(path, MAX_RECEIPT_BYTES).map_err(|error| error.to_string())?;
     let receipt =
         trust.verify_bytes(crate::text::without_mark(&bytes)?).map_err(|rejection| rejection.to_string())?;
-    match receipt.envelope.line(receipt.signer()) {
+    match receipt.exact_line() {
         line if line.as_bytes() == bytes => Ok(receipt),
         _ if bytes.ends_with(b"\r\n") => Err(LINE_ENDINGS.into()),
         _ => {

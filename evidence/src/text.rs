@@ -39,6 +39,12 @@ pub fn markdown(text: &str) -> String {
     shown
 }
 
+/// For an element's content or a quoted attribute.
+pub fn html(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    entities.iter().fold(terminal(text), |text, (character, entity)| text.replace(*character, entity))
+}
+
 /// A command line that a POSIX shell splits back into these words, on one line.
 pub fn command(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")

@@ -55,6 +55,11 @@ impl Trust {
         Ok(Self::new(files.iter().map(|file| PublicKey::read(file)).collect::<Result<Vec<_>>>()?.concat()))
     }
 
+    pub fn with(mut self, key: PublicKey) -> Self {
+        self.keys.push(key);
+        self
+    }
+
     pub fn keys(&self) -> &[PublicKey] {
         &self.keys
     }
@@ -105,6 +110,11 @@ impl Verified {
     /// `None` for a record of something that ran nothing, such as a claim.
     pub fn network_access(&self) -> Option<NetworkAccess> {
         self.network_access
+    }
+
+    /// The receipt as `th` writes it, however it was saved since.
+    pub fn exact_line(&self) -> String {
+        self.receipt.envelope.line(&self.signer)
     }
 
     pub fn had_no_network(&self) -> bool {

@@ -82,6 +82,7 @@ pub enum ProblemKind {
     Unearned,
     NotSandboxed,
     Artifact,
+    Pack,
 }
 
 impl Verification {

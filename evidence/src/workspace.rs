@@ -11,7 +11,8 @@ use crate::receipt::{Receipt, now};
 use crate::text;
 
 pub(crate) const HARNESS: &str = ".truth-harness";
-pub(crate) const RECEIPTS: &str = ".truth-harness/th/receipts";
+const RECEIPTS: &str = ".truth-harness/th/receipts";
+const CLAIMS: &str = ".truth-harness/th/claims";
 pub const PROJECT_FILE: &str = ".truth-harness/project.json";
 const PROJECT_SCHEMA: &str = "truth-harness.workspace.v0";
 const MAX_PROJECT_BYTES: usize = 1 << 20;
@@ -99,6 +100,10 @@ impl Workspace {
         self.publish_as(receipt.id(), receipt)
     }
 
+    pub fn publish_claim(&self, receipt: &Receipt) -> Result<()> {
+        self.top.write(format!("{CLAIMS}/{}.intoto.jsonl", receipt.id()), receipt.line().as_bytes())
+    }
+
     pub(crate) fn publish_as(&self, name: &str, receipt: &Receipt) -> Result<PathBuf> {
         let path = receipt_path(name);
         self.top.write(&path, receipt.line().as_bytes())?;
@@ -106,8 +111,8 @@ impl Workspace {
     }
 }
 
-/// Whether the settings that no tool changes are as `init` writes them.
-pub(crate) fn check_settings(project: &Value) -> Result<()> {
+/// The project's name, if the settings that no tool changes are as `init` writes them.
+pub(crate) fn name_if_sound(project: &Value) -> Result<String> {
     fn holds(found: &Value, expected: &Value) -> bool {
         match expected {
             Value::Object(fields) => fields.iter().all(|(key, value)| holds(&found[key], value)),
@@ -125,12 +130,12 @@ pub(crate) fn check_settings(project: &Value) -> Result<()> {
     };
     match new_project("").as_object().into_iter().flatten().find(|field| !is_sound(field)) {
         Some((key, _)) => Err(Error::Invalid(format!("its `{key}` is not what `th workspace init` writes"))),
-        None => Ok(()),
+        None => Ok(project["displayName"].as_str().unwrap_or_default().to_owned()),
     }
 }
 
 /// Relative to the workspace.
-pub(crate) fn receipt_path(name: &str) -> String {
+pub fn receipt_path(name: &str) -> String {
     format!("{RECEIPTS}/{name}.intoto.jsonl")
 }
 

@@ -41,7 +41,7 @@ pub struct Setting {
 
 #[derive(Args)]
 #[command(next_help_heading = "Programs, in place of TRUTH_HARNESS_Z3 and its like, or PATH")]
-struct Programs {
+pub struct Programs {
     #[arg(long, value_name = "PATH")]
     z3_command: Option<PathBuf>,
     #[arg(long, value_name = "PATH")]
@@ -58,30 +58,34 @@ struct Programs {
     lake_command: Option<PathBuf>,
 }
 
+impl Programs {
+    pub fn checker(&self) -> Result<Checker, th_evidence::Error> {
+        let spawner =
+            Spawner::for_threads().map_err(|refusal| th_evidence::Error::Invalid(refusal.reason))?;
+        let commands = [
+            (Engine::Z3, &self.z3_command),
+            (Engine::Cvc5, &self.cvc5_command),
+            (Engine::Maxima, &self.maxima_command),
+            (Engine::Sage, &self.sage_command),
+            (Engine::Sympy, &self.python_command),
+            (Engine::Lean, &self.lean_command),
+            (Engine::Lake, &self.lake_command),
+        ];
+        let commands =
+            commands.into_iter().filter_map(|(engine, path)| Some((engine, path.clone()?))).collect();
+        Ok(Checker::new(Arc::new(Runner::new(Host::current()?)), Arc::new(spawner), commands))
+    }
+}
+
 impl Setting {
     /// Opens the workspace only to `write`. A check alone needs none.
     pub fn open(&self, write: bool) -> Result<(Checker, Call, Option<Workspace>), th_evidence::Error> {
-        let spawner =
-            Spawner::for_threads().map_err(|refusal| th_evidence::Error::Invalid(refusal.reason))?;
-        let host = Host::current()?;
-        let top = match find_workspace(self.workspace.as_deref(), &host) {
+        let checker = self.programs.checker()?;
+        let top = match find_workspace(self.workspace.as_deref(), &Host::current()?) {
             Err(th_policy::Error::ImplicitWorkspace(_)) if !write => None,
             found => Some(found?),
         };
         let workspace = top.as_deref().filter(|_| write).map(Workspace::open).transpose()?;
-        let programs = &self.programs;
-        let commands = [
-            (Engine::Z3, &programs.z3_command),
-            (Engine::Cvc5, &programs.cvc5_command),
-            (Engine::Maxima, &programs.maxima_command),
-            (Engine::Sage, &programs.sage_command),
-            (Engine::Sympy, &programs.python_command),
-            (Engine::Lean, &programs.lean_command),
-            (Engine::Lake, &programs.lake_command),
-        ];
-        let commands =
-            commands.into_iter().filter_map(|(engine, path)| Some((engine, path.clone()?))).collect();
-        let checker = Checker::new(Arc::new(Runner::new(host)), Arc::new(spawner), commands);
         Ok((checker, Call { workspace: top, timeout_ms: self.timeout_ms, cancel: None }, workspace))
     }
 }

@@ -1,0 +1,153 @@
+//! `th.claim.v1`: a statement, and the checks that it needs. It holds no label.
+
+use serde::{Deserialize, Serialize};
+use th_engines::{Cas, Error, Question, Solver, Source, SourceId};
+use th_evidence::{Predicate, Receipt, Store, Workspace, text};
+
+const MAX_STATEMENT_CHARACTERS: usize = 10_000;
+const MAX_NEEDS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub statement: String,
+    pub needs: Vec<Need>,
+}
+
+/// A question that an engine must settle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Need {
+    #[serde(flatten)]
+    pub question: Question,
+    /// The file, as it was when the claim was made. Algebra has none.
+    pub source: Option<SourceId>,
+}
+
+impl Predicate for Claim {
+    const SCHEMA: &str = "th.claim.v1";
+    const ID_PREFIX: &str = "claim";
+}
+
+impl Claim {
+    /// Signs the claim and stores it in the workspace.
+    pub fn add(
+        statement: &str,
+        needs: Vec<Need>,
+        workspace: &Workspace,
+        store: &Store,
+    ) -> Result<Receipt, Error> {
+        let statement = statement.trim().to_owned();
+        if !(1..=MAX_STATEMENT_CHARACTERS).contains(&statement.chars().count()) {
+            return Err(Error::Input(format!(
+                "a claim's statement has 1 to {MAX_STATEMENT_CHARACTERS} characters"
+            )));
+        }
+        if !(1..=MAX_NEEDS).contains(&needs.len()) {
+            return Err(Error::Input(format!(
+                "a claim needs 1 to {MAX_NEEDS} checks: an SMT file, a Lean proof or a piece of algebra"
+            )));
+        }
+        workspace.init(None)?;
+        let receipt = store.sign(&Self { statement, needs })?;
+        workspace.publish_claim(&receipt)?;
+        Ok(receipt)
+    }
+}
+
+impl Need {
+    /// `source` is a path in the workspace.
+    pub fn new(mut question: Question, source: Option<&str>, workspace: &Workspace) -> Result<Self, Error> {
+        let refuse = |fix: &str| Err(Error::Input(fix.into()));
+        match &mut question {
+            Question::Cas(algebra) => {
+                algebra.computed = false;
+                algebra.settle()?;
+                return Ok(Self { question, source: None });
+            }
+            Question::Smt(smt) if smt.expect.is_none() => {
+                return refuse("say which answer supports the claim: expect sat or unsat");
+            }
+            Question::Proof(proof) if proof.project.is_some() && proof.statement.is_none() => {
+                return refuse(
+                    "give the theorem's statement: in a project, other files can change what it says",
+                );
+            }
+            _ => {}
+        }
+        let Some(path) = source else { return refuse("name the file that is to be checked") };
+        if std::path::Path::new(path).is_absolute() {
+            return refuse(&format!(
+                "{path:?} is outside the workspace, where no reviewer can check it. Copy it in"
+            ));
+        }
+        Ok(Self { question, source: Some(Source::inside(workspace.path(), path.as_ref())?.id().clone()) })
+    }
+
+    pub fn path(&self) -> &str {
+        self.source.as_ref().map_or("", |source| &source.path)
+    }
+}
+
+/// The question in words.
+pub(crate) fn describe(question: &Question, path: &str) -> String {
+    match question {
+        Question::Smt(smt) => {
+            smt.expect.map_or(format!("{path} has an answer"), |answer| format!("{path} is {answer}"))
+        }
+        Question::Cas(algebra) => {
+            let variable = algebra.variable.as_ref().filter(|_| algebra.operation.is_calculus());
+            let variable = variable.map(|name| format!(" in {name}")).unwrap_or_default();
+            format!(
+                "{} {}{variable} gives {}",
+                algebra.operation,
+                algebra.expression,
+                algebra.result.as_deref().unwrap_or("a result")
+            )
+        }
+        Question::Proof(proof) => {
+            let statement =
+                proof.statement.as_ref().map(|statement| format!(" : {statement}")).unwrap_or_default();
+            format!("{path} proves {}{statement}", proof.declaration.as_deref().unwrap_or("all its theorems"))
+        }
+    }
+}
+
+/// The command that puts the question and stores its receipt, from the top of the workspace.
+pub(crate) fn command(question: &Question, path: &str) -> String {
+    let file = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
+    let (start, options) = match question {
+        Question::Smt(smt) => (
+            vec!["smt", "check", &file],
+            vec![
+                ("backend", (smt.solver != Solver::Z3).then(|| smt.solver.to_string())),
+                ("expect", smt.expect.map(|answer| answer.to_string())),
+            ],
+        ),
+        Question::Cas(algebra) => (
+            vec!["cas", "check"],
+            vec![
+                ("operation", Some(algebra.operation.to_string())),
+                ("expression", Some(algebra.expression.clone())),
+                ("result", algebra.result.clone()),
+                ("variable", algebra.variable.clone().filter(|_| algebra.operation.is_calculus())),
+                ("backend", (algebra.cas != Cas::Maxima).then(|| algebra.cas.to_string())),
+            ],
+        ),
+        Question::Proof(proof) => (
+            vec!["proof", "check", &file],
+            vec![
+                ("declaration", proof.declaration.clone()),
+                ("statement", proof.statement.clone()),
+                ("project", proof.project.clone()),
+            ],
+        ),
+    };
+    let mut words: Vec<_> = ["th"].into_iter().chain(start).map(String::from).collect();
+    for (flag, value) in options {
+        match value {
+            Some(value) if value.starts_with('-') => words.push(format!("--{flag}={value}")),
+            Some(value) => words.extend([format!("--{flag}"), value]),
+            None => {}
+        }
+    }
+    text::command(words) + " --write"
+}

@@ -1,0 +1,237 @@
+//! The label that a claim has earned, computed from verified checks of its sources as they are now.
+
+use serde::Serialize;
+use th_engines::{Call, Check, Checker, Error, Question, Solver, Status, Trust as Label};
+use th_probes::NetworkAccess;
+
+use crate::claim::{command, describe};
+use crate::review::{Signed, StoredCheck};
+use crate::{Claim, Gap, GapKind, Need, Review};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub claim_id: String,
+    pub created_at: String,
+    pub statement: String,
+    /// The weakest of its needs' labels, and `unverified` unless all are met.
+    pub label: Label,
+    pub state: State,
+    pub needs: Vec<NeedStanding>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NeedStanding {
+    #[serde(flatten)]
+    pub need: Need,
+    pub description: String,
+    pub state: State,
+    pub label: Label,
+    pub detail: String,
+    /// The check that settled it, or that was the last to try.
+    pub check_id: Option<String>,
+    pub network_access: Option<NetworkAccess>,
+    pub command: String,
+    pub warnings: Vec<String>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Met,
+    /// No check has settled it.
+    Open,
+    /// It was met, by a source that has changed.
+    Stale,
+    Rejected,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Met => "met",
+            Self::Open => "open",
+            Self::Stale => "stale",
+            Self::Rejected => "rejected",
+        })
+    }
+}
+
+/// From weakest to strongest.
+const LABELS: [Label; 3] = [Label::CrossChecked, Label::SmtChecked, Label::Proved];
+
+impl Review<'_> {
+    pub fn standings(&self) -> Vec<Standing> {
+        self.claims.iter().map(|claim| self.standing(claim)).collect()
+    }
+
+    /// The claim with this id.
+    pub fn standing_of(&self, id: &str) -> Result<Standing, th_evidence::Error> {
+        let missing = || {
+            th_evidence::Error::Missing(format!(
+                "no verified claim here has the id {id:?}. `th claim list` lists them"
+            ))
+        };
+        self.claims.iter().find(|claim| claim.id == id).map(|claim| self.standing(claim)).ok_or_else(missing)
+    }
+
+    /// Puts each question that is not met to its engine, and stores the receipts. Open a new
+    /// review to see them.
+    pub fn check_needs(
+        &self,
+        standings: &[Standing],
+        checker: &Checker,
+        timeout_ms: Option<u64>,
+    ) -> Result<(), Error> {
+        let call = Call { workspace: Some(self.workspace.path().to_owned()), timeout_ms, ..Call::default() };
+        let mut asked = Vec::new();
+        for NeedStanding { need, state, .. } in standings.iter().flat_map(|standing| &standing.needs) {
+            let is_there = need.source.is_none() || self.workspace.folder().file(need.path()).is_ok();
+            if *state != State::Met && is_there && !asked.contains(&need) {
+                self.workspace.publish(&checker.put(need.question.clone(), need.path(), &call)?.receipt)?;
+                asked.push(need);
+            }
+        }
+        Ok(())
+    }
+
+    fn standing(&self, claim: &Signed<Claim>) -> Standing {
+        let needs: Vec<_> = claim.record.needs.iter().map(|need| self.need_standing(need)).collect();
+        let state = needs.iter().map(|need| need.state).max().unwrap_or(State::Open);
+        let weakest = LABELS.into_iter().find(|label| needs.iter().any(|need| need.label == *label));
+        Standing {
+            claim_id: claim.id.clone(),
+            created_at: claim.created_at.clone(),
+            statement: claim.record.statement.clone(),
+            label: weakest.filter(|_| state == State::Met).unwrap_or(Label::Unverified),
+            state,
+            needs,
+        }
+    }
+
+    fn need_standing(&self, need: &Need) -> NeedStanding {
+        let newest_first = || self.checks.iter().rev().filter(|stored| is_about(need, stored.check()));
+        let current = || newest_first().filter(|stored| stored.is_current());
+        let accepted = |stored: &&StoredCheck| accepts(need, stored.check());
+        let meets = || current().filter(accepted).filter(|stored| keeps_meaning(need, stored.check()));
+        let said = |stored: &StoredCheck| stored.check().message.clone();
+
+        let (state, stored, detail) = if let Some(stored) =
+            current().find(|stored| contradicts(need, stored.check()))
+        {
+            (State::Rejected, Some(stored), "a solver gave the other answer".to_owned())
+        } else if let Some(stored) = meets().find(|stored| stored.had_no_network()).or_else(|| meets().next())
+        {
+            (State::Met, Some(stored), said(stored))
+        } else if let Some(stored) = current().find(accepted) {
+            let fix = "The claim gave no statement, so it holds only for the file as it was. Add it again with --statement";
+            (State::Stale, Some(stored), format!("the file has changed. {fix}"))
+        } else if let Some(stored) =
+            current().find(|stored| matches!(stored.check().status, Status::Rejected | Status::Failed))
+        {
+            (State::Rejected, Some(stored), said(stored))
+        } else if let Some(stored) = newest_first().find(accepted) {
+            (State::Stale, Some(stored), "its source has changed or gone since it was checked".to_owned())
+        } else {
+            let tried = current().next();
+            (State::Open, tried, tried.map_or("no check of it is stored".to_owned(), said))
+        };
+        let met = stored.map(StoredCheck::check).filter(|_| state == State::Met);
+        let mut warnings = met.map(|check| check.findings.warnings.clone()).unwrap_or_default();
+        if met.zip(need.source.as_ref()).is_some_and(|(check, then)| check.source != *then) {
+            warnings.push(format!(
+                "{} was edited after the claim was made. Read it to see that it still says what is claimed",
+                need.path()
+            ));
+        }
+        NeedStanding {
+            need: need.clone(),
+            description: describe(&need.question, need.path()),
+            state,
+            label: met.map_or(Label::Unverified, |check| check.trust),
+            detail,
+            check_id: stored.map(|stored| stored.signed.id.clone()),
+            network_access: met.map(|check| check.network_access),
+            command: command(&need.question, need.path()),
+            warnings,
+        }
+    }
+}
+
+/// The check put this need's question, to some version of its source.
+fn is_about(need: &Need, check: &Check) -> bool {
+    match (&need.question, &check.question) {
+        (Question::Smt(_), Question::Smt(_)) => check.source.path == need.path(),
+        (Question::Proof(needed), Question::Proof(asked)) => {
+            check.source.path == need.path()
+                && (&needed.declaration, &needed.project) == (&asked.declaration, &asked.project)
+                && (needed.statement.is_none() || same_text(&needed.statement, &asked.statement))
+        }
+        (Question::Cas(needed), Question::Cas(asked)) => {
+            needed.operation == asked.operation
+                && needed.expression.trim() == asked.expression.trim()
+                && same_text(&needed.result, &asked.result)
+                && (!needed.operation.is_calculus() || needed.variable == asked.variable)
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn same_text(one: &Option<String>, other: &Option<String>) -> bool {
+    one.as_deref().map(str::trim) == other.as_deref().map(str::trim)
+}
+
+fn accepts(need: &Need, check: &Check) -> bool {
+    match (&need.question, &check.question) {
+        (Question::Smt(needed), Question::Smt(asked)) => {
+            let queries = &check.findings.queries;
+            check.trust == Label::SmtChecked
+                && !queries.is_empty()
+                && queries.iter().all(|query| Some(query.status) == needed.expect.map(Status::from))
+                && (needed.solver != Solver::Both || asked.solver == Solver::Both)
+        }
+        (Question::Cas(_), _) => check.trust == Label::CrossChecked && check.status == Status::Passed,
+        (Question::Proof(_), _) => check.trust == Label::Proved && check.status == Status::Accepted,
+        _ => false,
+    }
+}
+
+/// Without a statement to hold it to, an edited file could prove anything under the same name.
+fn keeps_meaning(need: &Need, check: &Check) -> bool {
+    !matches!(&need.question, Question::Proof(proof) if proof.statement.is_none())
+        || need.source.as_ref() == Some(&check.source)
+}
+
+fn contradicts(need: &Need, check: &Check) -> bool {
+    let Question::Smt(needed) = &need.question else { return false };
+    let is_answer = |status| matches!(status, Status::Sat | Status::Unsat);
+    check
+        .findings
+        .queries
+        .iter()
+        .any(|query| is_answer(query.status) && Some(query.status) != needed.expect.map(Status::from))
+}
+
+impl Standing {
+    pub(crate) fn gaps(&self, require_sandbox: bool) -> impl Iterator<Item = Gap> {
+        self.needs.iter().filter_map(move |need| {
+            let (kind, detail) = match need.state {
+                State::Met if require_sandbox && need.network_access != Some(NetworkAccess::None) => {
+                    (GapKind::Missing, "its check did not attest networkAccess: none")
+                }
+                State::Met => return None,
+                State::Open => (GapKind::Missing, need.detail.as_str()),
+                State::Stale => (GapKind::Stale, need.detail.as_str()),
+                State::Rejected => (GapKind::Rejected, need.detail.as_str()),
+            };
+            Some(Gap::new(
+                kind,
+                &self.claim_id,
+                format!("it needs \"{}\": {detail}", need.description),
+                Some(need.command.clone()),
+            ))
+        })
+    }
+}
