@@ -54,5 +54,28 @@ services:
     <<: *offline
     build: {<<: *build, target: all-engines}
 
+  # One run that stores the sandbox finding and the engines' evidence, and writes a reviewer's pack.
+  professor-evidence: &professor-evidence
+    <<: *offline
+    build: {<<: *build, target: engine-smoke}
+    environment:
+      TH_SIGNING_KEY: ${TH_SIGNING_KEY:-}
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        th key
+        th sandbox-status --write
+        th engines verify --write "$$@"
+        th claim check || echo "No claim is stored, or one is open. The pack says which."
+        th workspace credibility-pack --require-sandbox "$$@"
+      - professor-evidence
+    command: [--require-docker-core]
+
+  professor-evidence-all:
+    <<: *professor-evidence
+    build: {<<: *build, target: all-engines}
+    command: [--require-all-engines]
+
 volumes:
   state:

@@ -57,7 +57,8 @@ fn quoted(word: &str) -> String {
     if !word.contains(is_invisible) {
         return format!("'{}'", word.replace('\'', r"'\''"));
     }
-    format!("$'{}'", word.as_bytes().escape_ascii())
+    // A shell without `$'...'` would take an escaped quote for the end, and run the rest.
+    format!("$'{}'", word.as_bytes().escape_ascii().to_string().replace(r"\'", r"\x27"))
 }
 
 /// Indented JSON in which no string holds a raw character that a terminal would obey.
@@ -128,5 +129,12 @@ mod tests {
         let script = format!("printf '%s\\0' {}", command(words));
         let printed = std::process::Command::new("bash").args(["-c", &script]).output().unwrap().stdout;
         assert_eq!(String::from_utf8(printed).unwrap(), words.join("\0") + "\0");
+    }
+
+    #[test]
+    fn no_shell_runs_part_of_a_word() {
+        let script = format!("true {}", command(["\n'; echo ran #"]));
+        let done = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!((done.status.code(), done.stdout), (Some(0), Vec::new()));
     }
 }

@@ -85,7 +85,10 @@ def test_a_claim_that_cannot_be_checked_is_refused(checks: Checks, flags: list[s
 
 def test_the_repair_loop_closes_only_on_the_same_statement(checks: Checks) -> None:
     asked = ("--declaration", "goal", "--statement", GOAL)
-    assert checks.proof(f"theorem goal : {GOAL} := by sorry", *asked, "--write")["record"]["status"] == "rejected"
+    assert (
+        checks.proof(f"theorem goal : {GOAL} := by sorry", *asked, "--write")["record"]["status"]
+        == "rejected"
+    )
     claim = checks.json("claim", "add", "Zero is neutral", "--proof", "A.lean", *asked)
     command = next_gap(checks)["command"]
 
@@ -98,7 +101,7 @@ def test_the_repair_loop_closes_only_on_the_same_statement(checks: Checks) -> No
     checks.user.sh(command)
     assert (next_gap(checks), standing(checks, claim)) == (None, ("proved", "met"))
     checks.run("workspace", "release-audit")
-    (checks.folder / "A.lean").write_text(f"theorem goal : {GOAL} := by sorry")
+    (checks.folder / "A.lean").write_text(f"theorem goal : {GOAL} := by admit")
     assert (next_gap(checks)["command"], standing(checks, claim)) == (command, ("unverified", "stale"))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from containers import BASE, Compose, docker, one_at_a_time
-from harness import CHECKOUT, ok
+from harness import CHECKOUT, User, ok
 
 MAMBA = "th-test-micromamba"
 GUIDE = """
@@ -40,6 +40,25 @@ def test_the_guides_commands_run_in_engine_smoke(compose: Compose, mounted: Path
     assert (report["status"], report["requiredPassed"], report["networkAccess"]) == ("passed", 3, "none")
 
 
+def write_and_verify_pack(
+    compose: Compose, mounted: Path, reviewer: User, service: str, target: str
+) -> list[str]:
+    """What the pack's audit cites, as a reviewer outside the container sees it."""
+    ok(docker("tag", f"{compose.project}_{build(compose, target)}", f"{compose.project}_{service}"))
+    key = reviewer.write("key.pem", ok(compose("run", "--rm", "-T", service, workspace=mounted)))
+    (folder,) = mounted.glob("credibility-pack-*")
+    (pack,) = json.loads(ok(reviewer.th("verify", folder, "--key", key, "--require-sandbox", "--json")))[
+        "packs"
+    ]
+    assert pack["audit"]["passed"]
+    return [cited["what"] for cited in pack["audit"]["cited"]]
+
+
+def test_professor_evidence_writes_a_pack(compose: Compose, mounted: Path, root: User) -> None:
+    cited = write_and_verify_pack(compose, mounted, root, "professor-evidence", "engine-smoke")
+    assert cited == ["the sandbox", "Z3", "cvc5", "Maxima"]
+
+
 @pytest.fixture(scope="module")
 def micromamba(compose: Compose, tmp_path_factory: pytest.TempPathFactory) -> None:
     """An image with this machine's micromamba and the authorities that it trusts, so none is pulled."""
@@ -60,3 +79,11 @@ def test_each_large_service_verifies_its_engines(
 ) -> None:
     shown = ok(compose("run", "--rm", "-T", build(compose, service), workspace=mounted))
     assert shown.count("passed (required)") == required
+
+
+@pytest.mark.sage
+@pytest.mark.timeout(3600)
+@pytest.mark.usefixtures("micromamba")
+def test_professor_evidence_all_covers_every_engine(compose: Compose, mounted: Path, root: User) -> None:
+    cited = write_and_verify_pack(compose, mounted, root, "professor-evidence-all", "all-engines")
+    assert cited == ["the sandbox", "Z3", "cvc5", "Maxima", "Sage", "Lean"]
