@@ -38,7 +38,7 @@ pub use finding::{Finding, Written};
 pub use folder::Folder;
 pub use key::PublicKey;
 pub use ledger::{Age, Archived, LEDGER_FILE, LedgerReader};
-pub use listing::{Filter, Listed};
+pub use listing::{Filter, Found, Index, Listed};
 pub use producer::{CiJob, Producer};
 pub use receipt::{Header, Link, MAX_RECEIPT_BYTES, Predicate, Receipt, Subject, now};
 pub use receipts::{Entry, ReceiptFile, select};

@@ -1,5 +1,8 @@
 //! One line of facts for each receipt, and filters over them: what `th log` shows.
 
+mod digest;
+mod index;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,6 +13,7 @@ use crate::ledger::LedgerReader;
 use crate::receipt::Receipt;
 use crate::run::Command;
 use crate::trust::Trust;
+pub use index::{Found, Index};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +27,9 @@ pub struct Listed {
     /// Never `none` unless `verified`.
     pub network_access: Option<NetworkAccess>,
     pub verified: bool,
+    /// A check's label. Always `unverified` unless `verified`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<String>,
     /// The command line, or what the record is about.
     pub summary: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +72,10 @@ struct Facts {
     execution: Option<Ending>,
     network_access: Option<NetworkAccess>,
     status: Option<String>,
+    trust: Option<String>,
     kind: Option<String>,
+    operation: Option<String>,
+    expression: Option<String>,
     source: Value,
     statement: Option<String>,
     file: Option<String>,
@@ -89,7 +99,8 @@ impl Listed {
         let facts: Facts = receipt.predicate().unwrap_or_default();
         let about = [
             facts.kind.as_deref(),
-            facts.source["path"].as_str(),
+            facts.operation.as_deref(),
+            facts.expression.as_deref().or(facts.source["path"].as_str()),
             facts.statement.as_deref(),
             facts.file.as_deref(),
         ];
@@ -103,6 +114,7 @@ impl Listed {
             status: facts.execution.map(|ending| ending.status).or(facts.status),
             network_access: facts.network_access,
             verified: false,
+            trust: facts.trust,
             summary: facts.command.map_or(about, |command| command.line()),
             via: facts.via,
             id: facts.id,
@@ -123,23 +135,32 @@ impl Listed {
     fn checked(self, receipt: &Receipt, trust: &Trust) -> Self {
         match trust.verify(receipt) {
             Ok(_) => Self { verified: true, ..self },
-            Err(_) => Self { network_access: Some(NetworkAccess::Unknown), ..self },
+            Err(_) => Self {
+                network_access: Some(NetworkAccess::Unknown),
+                trust: self.trust.as_ref().map(|_| "unverified".into()),
+                ..self
+            },
         }
+    }
+
+    /// In lower case.
+    fn searched_texts(&self) -> Vec<String> {
+        let id = self.id.as_ref().map(Value::to_string);
+        let texts = [
+            Some(&self.run_id),
+            Some(&self.summary),
+            self.purpose.as_ref(),
+            self.title.as_ref(),
+            id.as_ref(),
+        ];
+        texts.into_iter().flatten().map(|text| text.to_lowercase()).collect()
     }
 }
 
 impl Filter {
     fn admits(&self, listed: &Listed) -> bool {
-        let id = listed.id.as_ref().map(Value::to_string);
-        let texts = [
-            Some(&listed.run_id),
-            Some(&listed.summary),
-            listed.purpose.as_ref(),
-            listed.title.as_ref(),
-            id.as_ref(),
-        ];
         let holds = |sought: &String| {
-            texts.into_iter().flatten().any(|text| text.to_lowercase().contains(&sought.to_lowercase()))
+            listed.searched_texts().iter().any(|text| text.contains(&sought.to_lowercase()))
         };
         self.kind.as_ref().is_none_or(|kind| listed.run_id.starts_with(kind))
             && (self.statuses.is_empty()
@@ -157,6 +178,10 @@ impl Filter {
     }
 }
 
+fn no_such_receipt(id: &str) -> Error {
+    Error::Missing(format!("the ledger has no receipt {id:?}"))
+}
+
 impl LedgerReader {
     /// Newest first. Only the receipts that match are verified, so take no more than you show.
     pub fn list<'a>(
@@ -166,10 +191,7 @@ impl LedgerReader {
     ) -> Result<impl Iterator<Item = Result<Listed>> + 'a> {
         let receipts: Box<dyn Iterator<Item = _>> = match &filter.before {
             None => Box::new(self.newest_first()),
-            Some(id) => Box::new(
-                self.older_than(id)?
-                    .ok_or_else(|| Error::Missing(format!("the ledger has no receipt {id:?}")))?,
-            ),
+            Some(id) => Box::new(self.older_than(id)?.ok_or_else(|| no_such_receipt(id))?),
         };
         // Times are taken under the ledger's lock, so all that comes after an older one is older.
         let is_too_old = |receipt: &Receipt| {

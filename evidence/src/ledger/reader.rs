@@ -30,7 +30,11 @@ impl LedgerReader {
 
     /// Lines that are not receipts are left out; `th verify` names them.
     pub fn newest_first(&self) -> impl Iterator<Item = Result<Receipt>> {
-        self.before(self.length).map(|placed| placed.map(|(_, receipt)| receipt))
+        self.newest_placed().map(|placed| placed.map(|(_, receipt)| receipt))
+    }
+
+    pub(crate) fn newest_placed(&self) -> impl Iterator<Item = Result<(u64, Receipt)>> {
+        self.before(self.length)
     }
 
     /// The receipts older than this one, newest first, or `None` if it is not here.
@@ -45,14 +49,14 @@ impl LedgerReader {
     }
 
     /// Each receipt that ends by `end`, with where it starts.
-    fn before(&self, end: u64) -> impl Iterator<Item = Result<(u64, Receipt)>> + use<'_> {
+    pub(crate) fn before(&self, end: u64) -> impl Iterator<Item = Result<(u64, Receipt)>> + use<'_> {
         LinesBack::new(&self.file, end).filter_map(|line| match line {
             Ok(line) => Some(Ok((line.start, Receipt::parse(&line.bytes).ok()?))),
             Err(error) => Some(Err(error).to("read", &self.path)),
         })
     }
 
-    fn locate(&self, id: &str) -> Result<Option<(u64, Receipt)>> {
+    pub(crate) fn locate(&self, id: &str) -> Result<Option<(u64, Receipt)>> {
         let Some(offset) = offset_in(id) else { return Ok(None) };
         let Some(newest) = self.before(self.length).next().transpose()? else { return Ok(None) };
         // Ids count archived bytes too. Each receipt's id shows how many those are.
@@ -73,7 +77,7 @@ impl LedgerReader {
             .transpose()
     }
 
-    fn at(&self, start: u64) -> Result<Option<Receipt>> {
+    pub(crate) fn at(&self, start: u64) -> Result<Option<Receipt>> {
         let mut line = Vec::new();
         let mut file = &self.file;
         file.seek(SeekFrom::Start(start)).to("read", &self.path)?;
