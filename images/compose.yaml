@@ -77,5 +77,15 @@ services:
     build: {<<: *build, target: all-engines}
     command: [--require-all-engines]
 
+  # It has a network, so it shows evidence and refuses to run checks. Its log has the link.
+  web:
+    <<: *hardened
+    command: [th, web, --host, 0.0.0.0]
+    init: true
+    ports: ["127.0.0.1:${TH_WEB_PORT:-4180}:4180"]
+    environment:
+      TRUTH_HARNESS_WEB_ALLOW_NONLOCAL: "1"
+      TH_WEB_TOKEN: ${TH_WEB_TOKEN:-}
+
 volumes:
   state:

@@ -18,6 +18,7 @@ mod run;
 mod sandbox_status;
 mod show;
 mod verify;
+mod web;
 mod workspace;
 
 use std::process::ExitCode;
@@ -67,6 +68,8 @@ enum Command {
     /// Keep and audit evidence in a workspace
     #[command(subcommand)]
     Workspace(workspace::Command),
+    /// Serve the workbench: runs, claims and checks in a browser
+    Web(web::Args),
 }
 
 #[derive(Subcommand)]
@@ -107,6 +110,7 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Verify(args) => exit_code(verify::run(args)),
         Command::Engines(command) => exit_code(engines::run(command)),
         Command::Claim(command) => exit_code(claim::run(command)),
+        Command::Web(args) => exit_code(web::run(args)),
         Command::Workspace(command) => exit_code(workspace::run(command)),
     }
 }

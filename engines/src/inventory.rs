@@ -35,6 +35,11 @@ pub enum Availability {
 }
 
 impl Checker {
+    /// Whether there is a program to start. It starts nothing.
+    pub fn finds(&self, engine: Engine, call: &Call) -> bool {
+        self.finder(call).find(engine).is_ok()
+    }
+
     /// The engines of one kind, or all of them.
     pub fn inventory(&self, kind: Option<Kind>, call: &Call) -> Result<Inventory, Error> {
         let engines: Vec<_> = Engine::ALL
