@@ -1,5 +1,8 @@
 //! Links `th` statically, which saves the dynamic loader's 0.4 ms on every run.
 //!
+//! It is not position-independent either: relocating it would dirty 130 pages at every start, which
+//! both forks then copy. The stack and the heap are still placed at random.
+//!
 //! `-C target-feature=+crt-static` does the same, but only through flags that `cargo install --git`
 //! and `pip install` do not read from this repository. So the linker is given scripts, named like
 //! the shared libraries that it asks for, that lead to their archives.
@@ -23,7 +26,7 @@ fn main() -> io::Result<()> {
         let found = Command::new(&compiler).arg(format!("-print-file-name={file}")).output();
         found.is_ok_and(|found| Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_absolute())
     };
-    if !["libc.a", "libm.a", "libgcc_eh.a", "rcrt1.o"].into_iter().all(has) {
+    if !["libc.a", "libm.a", "libgcc_eh.a", "crtbeginT.o"].into_iter().all(has) {
         println!(
             "cargo::warning=the C library's static archives are missing, so th will start a little slower"
         );
@@ -38,6 +41,7 @@ fn main() -> io::Result<()> {
         )?;
     }
     println!("cargo::rustc-link-arg-bins=-L{}", scripts.display());
-    println!("cargo::rustc-link-arg-bins=-static-pie");
+    println!("cargo::rustc-link-arg-bins=-static");
+    println!("cargo::rustc-link-arg-bins=-no-pie");
     Ok(())
 }

@@ -34,13 +34,7 @@ fn digest_of(mut source: impl Read) -> io::Result<[u8; 32]> {
 }
 
 pub fn random_hex<const BYTES: usize>() -> String {
-    hex::encode(random::<BYTES>())
-}
-
-pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).expect("every supported kernel has getrandom");
-    bytes
+    hex::encode(th_policy::random::<BYTES>())
 }
 
 /// A table of fixed size. Each slot holds a digest and a seal over that digest and the file's

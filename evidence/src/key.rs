@@ -10,9 +10,9 @@ use ed25519_dalek::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
 };
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use th_policy::Host;
+use th_policy::{Host, random};
 
-use crate::digest::{random, sha256};
+use crate::digest::sha256;
 use crate::error::{Context, Error, Result, optional};
 use crate::folder::{Folder, read_within};
 use crate::text;

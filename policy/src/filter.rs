@@ -34,7 +34,7 @@ const NEW_NAMESPACE: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
 const SOCKET_TYPE: u64 = 0xf;
-const SET_ID_BITS: [u32; 2] = [libc::S_ISUID, libc::S_ISGID];
+const SET_ID_BITS: i32 = (libc::S_ISUID | libc::S_ISGID) as i32;
 
 /// Which Unix sockets a job may make. It depends on what else keeps it from the host's socket files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,10 +192,10 @@ impl Filter {
             ),
         ];
         for (call, mode) in SET_MODE {
-            rules.push(never(*call, SET_ID_BITS.map(|bit| vec![has(*mode, bit)]).into()));
+            rules.push(only(*call, vec![vec![lacks(*mode, SET_ID_BITS)]], libc::EPERM));
         }
         for (call, flags) in OPEN {
-            let keeps_to_plain_modes = lacks(flags + 1, (libc::S_ISUID | libc::S_ISGID) as i32);
+            let keeps_to_plain_modes = lacks(flags + 1, SET_ID_BITS);
             let creates_nothing = lacks(*flags, libc::O_CREAT | (libc::O_TMPFILE & !libc::O_DIRECTORY));
             let mut cases = vec![vec![creates_nothing], vec![keeps_to_plain_modes]];
             if !self.truncation {

@@ -73,3 +73,15 @@ pub fn variable_is_true(name: &str) -> bool {
     env::var(name)
         .is_ok_and(|value| ["1", "true", "yes"].iter().any(|word| value.trim().eq_ignore_ascii_case(word)))
 }
+
+/// Random bytes straight from the kernel. The `getrandom` crate keeps a descriptor open in a static
+/// program, and a sandbox's init has closed that.
+pub fn random<const BYTES: usize>() -> [u8; BYTES] {
+    const { assert!(BYTES <= 256, "only so many are sure to come whole") };
+    let mut bytes = [0; BYTES];
+    let drawn = rustix::io::retry_on_intr(|| {
+        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+    });
+    assert_eq!(drawn, Ok(BYTES), "every supported kernel has getrandom");
+    bytes
+}

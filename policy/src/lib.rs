@@ -27,7 +27,7 @@ mod units;
 mod workspace;
 
 pub use error::Error;
-pub use host::{Host, state_folder, variable_is_true};
+pub use host::{Host, random, state_folder, variable_is_true};
 pub use paths::FileId;
 pub use plan::*;
 pub use policy::{Limits, Policy, Request, Site};

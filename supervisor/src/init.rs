@@ -74,12 +74,14 @@ fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failur
     supervisor.send(&Report::Network, &sockets.each_ref().map(AsFd::as_fd)).during(Stage::Channel)?;
     drop(sockets);
     sethostname("localhost").during(Stage::Root)?;
+    // This limits only what `execve` can grant, so the init loses nothing, and the job inherits it.
+    caps::clear(None, caps::CapSet::Bounding).map_err(|_| nix::Error::EPERM).during(Stage::Privileges)?;
 
     let Received { message: blueprint, descriptors, .. } =
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;
     become_user(&blueprint).during(Stage::IdMaps)?;
-    let scratch = mounts::build(&blueprint, &descriptors)?;
-    start_job(alone, supervisor, &blueprint, descriptors, scratch, open_meters)
+    let build_root = |passed: &[OwnedFd]| mounts::build(&blueprint, passed);
+    start_job(alone, supervisor, &blueprint, descriptors, build_root, open_meters)
 }
 
 fn start_job(
@@ -87,13 +89,17 @@ fn start_job(
     supervisor: &Channel,
     blueprint: &Blueprint,
     descriptors: Vec<OwnedFd>,
-    scratch: Option<scratch::Scratch>,
+    build_root: impl FnOnce(&[OwnedFd]) -> Result<Option<scratch::Scratch>, Failure>,
     open_meters: impl FnOnce() -> io::Result<Vec<OwnedFd>>,
 ) -> Result<watch::Watch, Failure> {
-    let terminal =
-        blueprint.job.stdio.contains(&None).then(open_terminal).transpose().during(Stage::Terminal)?;
+    let fork_job = |terminal| job::fork(alone, &blueprint.job, &descriptors, terminal);
+    // The job installs its filter while the root is built, unless it has to inherit a terminal from there.
+    let needs_terminal = blueprint.job.stdio.contains(&None);
+    let early = (!needs_terminal).then(|| fork_job(None)).transpose()?;
+    let scratch = build_root(&descriptors)?;
+    let terminal = needs_terminal.then(open_terminal).transpose().during(Stage::Terminal)?;
     let slave = terminal.as_ref().map(|[_, slave]| slave.as_fd());
-    let (job, listener) = job::start(alone, &blueprint.job, &descriptors, slave)?;
+    let (job, listener) = early.map_or_else(|| fork_job(slave), Ok)?.admit();
     drop(descriptors);
 
     // The job is confining itself meanwhile, and is not released before `Built`.

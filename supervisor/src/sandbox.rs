@@ -102,7 +102,7 @@ impl Sandbox {
         hold.identify_senders().during(Stage::Channel)?;
         let held_by = fstat(&jobs_end).during(Stage::Channel)?.into();
 
-        let random = getrandom::u32().map_err(std::io::Error::other).during(Stage::Seccomp)?;
+        let random = u32::from_ne_bytes(th_policy::random());
         let is_scratch = in_place::scratch_workspace(view).is_some();
         let mut filter = Filter {
             mark: FILTER_MARKS.start + (random % FILTER_MARKS.len() as u32) as i32,

@@ -21,7 +21,7 @@ pub struct PrivateFolder {
 impl PrivateFolder {
     /// Picks the folder's name, and adds the steps that fill it. The init makes and removes it.
     pub fn draw(view: &View, root: &mut Root) -> Result<Self, Refusal> {
-        let name = getrandom::u64().map_err(|error| Refusal::new(format!("cannot draw a name: {error}")))?;
+        let name = u64::from_ne_bytes(th_policy::random());
         let folder = Self { top: parent(view)?.join(format!("th-job-{name:016x}")) };
         let (home, temporary) = (folder.home(), folder.temporary());
         root.assume_folder(&folder.top);

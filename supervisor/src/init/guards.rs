@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -104,10 +103,9 @@ fn move_aside(folder: BorrowedFd, name: &Path) -> io::Result<Option<(PathBuf, Pa
         // A link on the way leads wherever the job chose, so the first name goes.
         Err(_) => name.iter().next().map_or(name, Path::new),
     };
-    // The job cannot take a name that it cannot guess. `getrandom` may rely on a descriptor of the
-    // supervisor's, which the init has closed.
+    // The job cannot take a name that it cannot guess.
     let aside =
-        made.with_added_extension(format!("th-moved-{:08x}", RandomState::new().hash_one(made) as u32));
+        made.with_added_extension(format!("th-moved-{:08x}", u32::from_ne_bytes(th_policy::random())));
     renameat_with(folder, made, folder, &aside, RenameFlags::NOREPLACE)?;
     Ok(Some((made.to_owned(), aside)))
 }

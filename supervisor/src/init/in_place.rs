@@ -53,7 +53,7 @@ fn build(
         carry_out(step, folder, &mut scratch).during(Stage::PrivateFolder)?;
     }
     let open_meters = || Ok(vec![OwnedFd::from(File::open(top)?)]);
-    start_job(alone, supervisor, &blueprint, descriptors, scratch, open_meters)
+    start_job(alone, supervisor, &blueprint, descriptors, |_| Ok(scratch), open_meters)
 }
 
 fn carry_out(step: &Step, folder: &PrivateFolder, scratch: &mut Option<Scratch>) -> io::Result<()> {

@@ -23,13 +23,29 @@ use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Confinement, Held, Launch};
 use crate::sys::{self, OneThread};
 
-/// Forks the job. Returns it, and the listener of its filter if that has one.
-pub fn start(
+/// A job that has given up its privileges and installed its filter, and waits for its root.
+pub struct Forked {
+    pid: Pid,
+    channel: Channel,
+    notifies: bool,
+}
+
+impl Forked {
+    /// Tells the job that its root is ready. Returns it, and the listener of its filter if that has one.
+    pub fn admit(self) -> (Pid, Option<OwnedFd>) {
+        // If the job has failed, it tells the supervisor why.
+        let _ = self.channel.send(&(), &[]);
+        let listener = || self.channel.receive::<()>().ok()?.descriptors.pop();
+        (self.pid, self.notifies.then(listener).flatten())
+    }
+}
+
+pub fn fork(
     alone: &OneThread,
     confinement: &Confinement,
     passed: &[OwnedFd],
     terminal: Option<BorrowedFd>,
-) -> Result<(Pid, Option<OwnedFd>), Failure> {
+) -> Result<Forked, Failure> {
     let stdio = confinement.stdio.map(|slot| slot.map(|slot| passed[slot].as_fd()).or(terminal));
     let cgroups: Vec<_> = confinement.cgroups.iter().map(|slot| passed[*slot].as_fd()).collect();
     // Copies that the job owns, and so can close before it is measured.
@@ -37,11 +53,10 @@ pub fn start(
     let stdio = stdio.into_iter().flatten().map(copy).collect::<Result<Vec<_>, _>>()?;
     let cgroups = cgroups.into_iter().map(copy).collect::<Result<Vec<_>, _>>()?;
     let supervisor = Channel::from(copy(passed[confinement.hold].as_fd())?);
-    let (from_job, to_init) =
-        confinement.filter.notifies().then(Channel::pair).transpose().during(Stage::Channel)?.unzip();
+    let (channel, to_init) = Channel::pair().during(Stage::Channel)?;
 
     let mut keep: Vec<_> = stdio.iter().chain(&cgroups).map(AsRawFd::as_raw_fd).collect();
-    keep.extend([&supervisor].into_iter().chain(&to_init).map(AsRawFd::as_raw_fd));
+    keep.extend([supervisor.as_raw_fd(), to_init.as_raw_fd()]);
     let job = sys::fork(alone, CloneFlags::empty(), Some(Signal::SIGCHLD), &keep, move |_| {
         let held = settle(confinement, stdio, cgroups).and_then(|()| confine(confinement, to_init));
         if supervisor.send::<Held>(&held, &[]).is_ok()
@@ -52,10 +67,7 @@ pub fn start(
             let _ = supervisor.send::<Held>(&Err(failure), &[]);
         }
     });
-    let job = job.during(Stage::StartJob)?;
-    // If the job fails before it has a listener, it tells the supervisor why.
-    let listener = from_job.and_then(|from_job| from_job.receive::<()>().ok()?.descriptors.pop());
-    Ok((job, listener))
+    Ok(Forked { pid: job.during(Stage::StartJob)?, channel, notifies: confinement.filter.notifies() })
 }
 
 /// Takes its place: cgroups, stdio, process group and limits.
@@ -81,16 +93,18 @@ fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>)
     prctl::set_dumpable(true).during(Stage::StartJob)
 }
 
-fn confine(confinement: &Confinement, to_init: Option<Channel>) -> Result<Canaries, Failure> {
+fn confine(confinement: &Confinement, to_init: Channel) -> Result<Canaries, Failure> {
     drop_privileges().during(Stage::Privileges)?;
+    install_filter(confinement, &to_init).during(Stage::Seccomp)?;
+    to_init.receive::<()>().during(Stage::Channel)?;
+    drop(to_init);
+    // The pivot changed our root, but left us in the caller's folder.
+    std::env::set_current_dir("/").during(Stage::Root)?;
     let landlock = landlock::enforce(confinement).during(Stage::Landlock)?;
-    install_filter(confinement, to_init).during(Stage::Seccomp)?;
     Ok(canaries::try_all(confinement.filter.mark, landlock, sys::attempt))
 }
 
 fn drop_privileges() -> io::Result<()> {
-    // In place this can be impossible. The readings show it, and the judge decides.
-    let _ = caps::clear(None, CapSet::Bounding);
     // Emptying the permitted set empties the ambient one, and has to come last.
     for set in [CapSet::Inheritable, CapSet::Permitted] {
         caps::clear(None, set).map_err(|_| Errno::EPERM)?;
@@ -98,8 +112,10 @@ fn drop_privileges() -> io::Result<()> {
     Ok(prctl::set_no_new_privs()?)
 }
 
-fn install_filter(confinement: &Confinement, to_init: Option<Channel>) -> io::Result<()> {
-    let Some(to_init) = to_init else { return apply_filter(&confinement.filter) };
+fn install_filter(confinement: &Confinement, to_init: &Channel) -> io::Result<()> {
+    if !confinement.filter.notifies() {
+        return apply_filter(&confinement.filter);
+    }
     match sys::apply_filter_with_listener(&confinement.filter.compile().map_err(io::Error::other)?) {
         Ok(listener) => to_init.send(&(), &[listener.as_fd()]),
         // A process can have one listener, and WSL2 or an outer sandbox may hold it. Pairs need none.
