@@ -9,6 +9,7 @@ mod engines;
 mod hangup;
 mod key;
 mod log;
+mod manual;
 mod mcp;
 mod plan;
 mod policy_flags;
@@ -23,7 +24,7 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::present::exit_code;
 
@@ -70,6 +71,13 @@ enum Command {
     Workspace(workspace::Command),
     /// Serve the workbench: runs, claims and checks in a browser
     Web(web::Args),
+    /// Print the reference of every command, as Markdown
+    Manual(manual::Args),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
@@ -105,6 +113,8 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Batch(args) => exit_code(batch::run(args)),
         Command::Log(args) => exit_code(log::run(args)),
         Command::Show(args) => exit_code(show::run(args)),
+        Command::Manual(args) => exit_code(manual::run(args, Cli::command())),
+        Command::Completions { shell } => exit_code(manual::completions(shell, Cli::command())),
         Command::Key(args) => exit_code(key::run(args)),
         Command::Replay(args) => exit_code(replay::run(args)),
         Command::Verify(args) => exit_code(verify::run(args)),
