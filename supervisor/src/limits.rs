@@ -1,6 +1,7 @@
 //! Bounds the job's whole process tree: with cgroups where the caller has them, else by sampling.
 
 mod cgroup;
+mod delegation;
 mod sampling;
 
 use std::io;

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, Once};
 use std::time::Duration;
 
-use super::Usage;
+use super::{Usage, delegation};
 use crate::Mechanism::{self, CgroupV1, CgroupV2};
 
 const HIERARCHIES: &str = "/sys/fs/cgroup";
@@ -37,7 +37,14 @@ struct Group {
 impl Cgroups {
     /// Puts the job under `controller`, if the caller has a cgroup in which that can be done.
     pub fn add(&mut self, controller: Controller) -> Option<Mechanism> {
+        // Another thread could move the caller while this one looks for it.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
         let (version, own) = callers_cgroup(controller)?;
+        // Every v2 group counts CPU time, with no controller.
+        if version == CgroupV2 && !matches!(controller, Controller::CpuTime) {
+            delegation::enable(&own, controller.name()).ok()?;
+        }
         let known = self.groups.iter().position(|group| group.folder.parent() == Some(&own));
         let index = match known {
             Some(index) => index,
@@ -79,12 +86,18 @@ impl Cgroups {
     }
 }
 
+impl Controller {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Memory(_) => "memory",
+            Self::Processes(_) => "pids",
+            Self::CpuTime => "cpuacct",
+        }
+    }
+}
+
 fn callers_cgroup(controller: Controller) -> Option<(Mechanism, PathBuf)> {
-    let name = match controller {
-        Controller::Memory(_) => "memory",
-        Controller::Processes(_) => "pids",
-        Controller::CpuTime => "cpuacct",
-    };
+    let name = controller.name();
     let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
     let memberships = || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
     let (version, folder) =
@@ -97,7 +110,8 @@ fn callers_cgroup(controller: Controller) -> Option<(Mechanism, PathBuf)> {
         };
     // A container can show another part of the hierarchy at this path.
     let members = fs::read_to_string(folder.join("cgroup.procs")).ok()?;
-    members.lines().any(|pid| pid.parse() == Ok(std::process::id())).then_some((version, folder))
+    let is_member = members.lines().any(|pid| pid.parse() == Ok(std::process::id()));
+    is_member.then(|| (version, delegation::origin(&folder).to_owned()))
 }
 
 fn configure(folder: &Path, controller: Controller, version: Mechanism) -> io::Result<()> {
@@ -139,6 +153,10 @@ impl Group {
         SWEPT.call_once(remove_abandoned);
         let folder =
             own.join(format!("{PREFIX}{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)));
+        if version == CgroupV2 {
+            // A move between two groups takes the right to write this file of the group above both.
+            File::options().write(true).open(own.join("cgroup.procs"))?;
+        }
         fs::create_dir(&folder)?;
         let mut group = Self { folder, entrance: None };
         // In v1 a lone thread moves itself through `tasks` without the kernel's global lock.
