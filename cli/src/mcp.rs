@@ -14,9 +14,9 @@ use rmcp::model::{ServerCapabilities, ServerConfig};
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use th_engines::Checker;
-use th_evidence::{Error, WarmRunner};
+use th_evidence::{Error, WarmRunner, code_run};
+use th_policy::Host;
 use th_policy::gate::Operator;
-use th_policy::{Host, Request};
 use th_supervisor::Spawner;
 
 use self::tool::{Calls, Tool};
@@ -50,16 +50,12 @@ fn tools() -> Vec<Tool> {
 pub fn run(args: Args) -> Answer {
     let spawner = Spawner::for_threads()?;
     let host = Host::current()?;
-    let operator = Operator::of_server(args.policy.into_policy(&host)?, &host);
+    let mut operator = Operator::of_server(args.policy.into_policy(&host)?, &host);
     let warm = WarmRunner::for_latency(spawner, host)?;
+    code_run::prepare(&mut operator, &warm);
     let checker = Checker::new(warm.runner().clone(), warm.spawner().clone(), Default::default());
     let checker = checker.with_root(operator.root().ok()).starting_ahead();
     let server = Arc::new(Server { operator, warm, checker });
-    if server.operator.runs_code() {
-        // Each call reports a policy that cannot be met, and the agent can pass that on.
-        let _ =
-            server.warm.warm_up(&Request { policy: server.operator.policy().clone(), ..Request::default() });
-    }
     let failed = |error: &dyn std::error::Error| Error::Invalid(format!("cannot serve MCP: {error}"));
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| failed(&error))?;

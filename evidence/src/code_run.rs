@@ -6,13 +6,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use th_policy::gate::{Call, Operator};
 use th_policy::{Host, Request, supplied};
-use th_supervisor::{Cancel, Execution, Job, Status};
+use th_probes::{NetworkAccess, Provider};
+use th_supervisor::{Blank, Cancel, Execution, Job, Status};
 
 use crate::error::Result;
 use crate::ledger::LedgerReader;
 use crate::listing::Listed;
 use crate::run::{Caller, Order, Recorded, Run, Runner};
+use crate::status::Measurement;
 use crate::trust::Trust;
+use crate::warm::WarmRunner;
 
 const VIA: &str = "code-run";
 
@@ -24,6 +27,26 @@ pub struct Reply {
     /// The receipt's predicate, with the kept text and the fields that Truth Harness's callers read.
     pub record: Value,
     pub recorded: Recorded,
+}
+
+/// Gets a server ready for its first call. What fails here fails again in that call, whose reply names it.
+pub fn prepare(operator: &mut Operator, warm: &WarmRunner) {
+    if !operator.runs_code() {
+        return;
+    }
+    let policy = operator.policy().clone();
+    if th_probes::declares_container() || policy.allow_degraded {
+        let measured = Measurement::take(
+            Blank::start(warm.spawner()),
+            policy.workspace.as_deref(),
+            warm.runner().host(),
+        );
+        operator.has_scratch = measured
+            .ok()
+            .and_then(|measured| measured.boundary)
+            .is_some_and(|boundary| boundary.provider == Provider::Namespaces);
+    }
+    let _ = warm.warm_up(&Request { policy, ..Request::default() });
 }
 
 /// Puts a call to the gate. `carry_out` takes an order down the run path, cold or warm.
@@ -112,7 +135,7 @@ pub struct Summary {
     pub exit_code: Option<u8>,
     pub command: String,
     /// Never `none` unless the receipt verifies.
-    pub network_access: Option<th_probes::NetworkAccess>,
+    pub network_access: Option<NetworkAccess>,
 }
 
 /// The newest `limit` of the calls that got as far as a plan in this folder or beneath it.
@@ -123,9 +146,13 @@ pub fn list(folder: &Path, limit: usize, host: &Host) -> Result<List> {
     for receipt in ledger.newest_first() {
         let receipt = receipt?;
         let is_wanted = |run: &Run| {
-            run.caller.via.as_deref() == Some(VIA)
-                && run.policy.is_some()
-                && Path::new(&run.command.working_directory).starts_with(folder)
+            let workspace = run.policy.as_ref().and_then(|policy| policy.workspace.as_ref());
+            let is_here = |workspace| {
+                [workspace, &run.command.working_directory]
+                    .iter()
+                    .any(|path| Path::new(path).starts_with(folder))
+            };
+            run.caller.via.as_deref() == Some(VIA) && workspace.is_some_and(is_here)
         };
         let Some(run) = receipt.record::<Run>().ok().flatten().filter(is_wanted) else { continue };
         list.total += 1;

@@ -1,12 +1,16 @@
 //! The one run path, on sandboxes that were built ahead.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use th_policy::{Host, Plan, Request, View};
 use th_supervisor::{Pool, Spawner};
 
 use crate::error::Result;
 use crate::run::{Order, Recorded, Runner};
+
+/// A build would compete with the reply to the job before it.
+const TIME_TO_REPLY: Duration = Duration::from_millis(1);
 
 /// Threads can share one.
 pub struct WarmRunner {
@@ -27,7 +31,7 @@ impl WarmRunner {
     pub fn for_latency(spawner: Spawner, host: Host) -> Result<Self> {
         Ok(Self {
             runner: Arc::new(Runner::new(host)),
-            pool: Pool::new(spawner, 2, 1)?,
+            pool: Pool::new(spawner, 2, 1, TIME_TO_REPLY)?,
             refill: Refill::Afterwards,
         })
     }
@@ -37,7 +41,7 @@ impl WarmRunner {
         let builders = jobs.min(std::thread::available_parallelism().map_or(1, usize::from));
         Ok(Self {
             runner: Arc::new(Runner::new(host)),
-            pool: Pool::new(spawner, builders + 1, builders)?,
+            pool: Pool::new(spawner, builders + 1, builders, Duration::ZERO)?,
             refill: Refill::WhileItRuns,
         })
     }

@@ -24,7 +24,7 @@ pub fn resolve(request: &Request, view: &View, environment: &Environment) -> Res
         pinned: None,
     };
 
-    if is_path(name) && view.workspace.is_none() && name.is_relative() {
+    if is_path(name) && view.has_own_folder() && name.is_relative() {
         return Ok(command(name.to_owned(), None));
     }
     let (program, found) = find(name, search_path(environment), view)?;

@@ -23,6 +23,8 @@ use crate::{Error, Host, Plan, Policy};
 
 /// Of launchers and interpreters, each starting the next.
 const MAX_DEPTH: usize = 8;
+/// Of a launcher's arguments, in search of a command. Its own options come nowhere near.
+const MAX_SCANNED_WORDS: usize = 64;
 
 /// What one party allows. Part of the receipt format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,13 +151,16 @@ impl Judge<'_> {
             self.gates.iter().try_for_each(|gate| self.check_listed(gate, &program))?;
         }
         let contents = self.finder.contents(&program)?;
-        for known_as in self.finder.names(&program, contents.as_ref()) {
-            let why = if Path::new(name).ends_with(&known_as) {
+        let names = self.finder.names(&program, contents.as_ref());
+        for known_as in &names {
+            let why = if Path::new(name).ends_with(known_as) {
                 String::new()
             } else {
                 format!(": it is {known_as}")
             };
-            self.check_class(Class::of(&known_as, args), name, &why)?;
+            self.check_class(Class::of(known_as, args), name, &why)?;
+        }
+        for known_as in names {
             match launchers::launches(&known_as, args) {
                 Launches::Nothing => {}
                 Launches::Applet(applet) => self.applet(name, applet, must_be_listed)?,
@@ -239,7 +244,7 @@ impl Judge<'_> {
             .iter()
             .flat_map(|arg| arg.to_string_lossy().split_whitespace().map(OsString::from).collect::<Vec<_>>())
             .collect();
-        for (index, word) in words.iter().enumerate() {
+        for (index, word) in words.iter().enumerate().take(MAX_SCANNED_WORDS) {
             let inner = classes::plain_name(word);
             self.check_class(Class::of(&inner, &words[index + 1..]), name, &format!(": it may run {inner}"))?;
         }

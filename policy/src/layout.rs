@@ -37,7 +37,7 @@ pub fn resolve(request: &Request, host: &Host) -> Result<View, Error> {
 
     let mut owner = (host.uid, host.gid);
     let mut top = None;
-    if matches!(site, Site::Workspace | Site::Folder(_)) {
+    if matches!(site, Site::Workspace | Site::Folder(_) | Site::Beside) {
         let found = workspace::resolve(policy.workspace.as_deref(), host)?;
         if host.uid == 0 {
             owner = (found.metadata.uid(), found.metadata.gid());
@@ -221,7 +221,7 @@ impl Layout<'_> {
     }
 
     fn working_directory(&self, site: &Site, top: Option<&Path>) -> Result<PathBuf, Error> {
-        let Some(top) = top else { return Ok(EMPTY_FOLDER.into()) };
+        let Some(top) = top.filter(|_| *site != Site::Beside) else { return Ok(EMPTY_FOLDER.into()) };
         let folder = match site {
             Site::Folder(named) => {
                 let found = paths::resolve(&top.join(named)).ok();

@@ -88,6 +88,13 @@ pub struct Walk {
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
+impl Walk {
+    /// Where the path would be, if what is missing were made.
+    pub fn place(&self) -> PathBuf {
+        self.missing.iter().fold(self.reached.clone(), |path, name| path.join(name))
+    }
+}
+
 pub fn walk(path: &Path) -> io::Result<Walk> {
     let names =
         |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();

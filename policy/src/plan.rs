@@ -98,6 +98,11 @@ impl View {
         self.grants.iter().rev().find(|grant| crate::paths::contains(&grant.path, path))
     }
 
+    /// The job starts in an empty folder of its own, and not in the workspace.
+    pub fn has_own_folder(&self) -> bool {
+        self.workspace.as_ref().is_none_or(|top| !crate::paths::contains(top, &self.working_directory))
+    }
+
     fn workspace_access(&self) -> Option<Access> {
         Some(self.ruling(self.workspace.as_ref()?)?.access)
     }

@@ -28,6 +28,8 @@ pub enum Site {
     Workspace,
     /// In this folder of the workspace. A relative path starts at the workspace's top.
     Folder(PathBuf),
+    /// In an empty private folder, with the workspace at its usual path.
+    Beside,
     /// In an empty private folder, with no workspace.
     Empty,
     /// As `Empty`, without the caller's toolchains, settings and variables: for an engine.

@@ -15,6 +15,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use th_policy::{Limits, View};
 
 use crate::failure::{During, Stage};
+use crate::in_place::scratch_workspace;
 use crate::{Blank, Refusal, Sandbox, Spawner, Wiring, waiting};
 
 /// A spare keeps the host's filesystems busy, so an idle pool lets go of them.
@@ -64,8 +65,9 @@ struct Spare {
 }
 
 impl Pool {
-    /// `spawner` comes from [`Spawner::for_threads`]. Nothing is built before [`Self::prepare`].
-    pub fn new(spawner: Spawner, depth: usize, builders: usize) -> Result<Self, Refusal> {
+    /// `spawner` comes from [`Spawner::for_threads`]. Nothing is built before [`Self::prepare`], and
+    /// an idle builder then waits for `pause`.
+    pub fn new(spawner: Spawner, depth: usize, builders: usize, pause: Duration) -> Result<Self, Refusal> {
         // Jobs keep the caller's limit: they descend from the spawner.
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
@@ -84,8 +86,9 @@ impl Pool {
         let mut pool = Self { shared: Arc::new(shared), builders: Vec::new() };
         for _ in 0..builders {
             let shared = pool.shared.clone();
-            pool.builders
-                .push(thread::Builder::new().spawn(move || shared.keep_stocked()).during(Stage::Namespaces)?);
+            pool.builders.push(
+                thread::Builder::new().spawn(move || shared.keep_stocked(pause)).during(Stage::Namespaces)?,
+            );
         }
         Ok(pool)
     }
@@ -96,8 +99,7 @@ impl Pool {
 
     /// Has spares built for jobs like this one, and returns at once.
     pub fn prepare(&self, view: &View, limits: &Limits) {
-        // Who listens on a shared loopback has to be read at the last moment: no event tells of it.
-        if view.share_loopback {
+        if could_go_stale_unseen(view) {
             return;
         }
         let mut state = self.shared.lock();
@@ -152,7 +154,7 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn keep_stocked(&self) {
+    fn keep_stocked(&self, pause: Duration) {
         let mut state = self.lock();
         while !state.is_closed {
             let Some(shape) = state.lacking(self.depth) else {
@@ -162,6 +164,9 @@ impl Shared {
                 if wait.timed_out() {
                     (state.wanted, state.spares) = Default::default();
                 }
+                drop(state);
+                thread::sleep(pause);
+                state = self.lock();
                 continue;
             };
             state.building.push(shape.clone());
@@ -203,6 +208,13 @@ impl Shape {
     fn fits(&self, view: &View, limits: &Limits) -> bool {
         self.limits == fixed(limits) && self.view == *view
     }
+}
+
+/// No event tells of a new listener on a shared loopback, nor of an edit to a workspace that was
+/// copied, as one under `--scratch` is in place.
+fn could_go_stale_unseen(view: &View) -> bool {
+    let may_be_in_place = view.may_degrade || th_probes::declares_container();
+    view.share_loopback || (may_be_in_place && scratch_workspace(view).is_some())
 }
 
 /// Time and output are limited from outside, once the job runs.

@@ -98,6 +98,14 @@ def test_limits_and_the_gate_apply_to_each_job(ordinary: User) -> None:
     assert ordinary.th("batch", "--fail-on-nonzero", input=jsonl(jobs[2])).returncode == 1
 
 
+def test_a_supplied_file_cannot_stand_in_for_an_allowed_command(ordinary: User) -> None:
+    policy = ordinary.write("p.toml", 'allow-executable = ["nice", "seq"]')
+    fake = {"files": {"seq": "#!/bin/sh\necho fake"}, "env": {"PATH": "/tmp/job:/usr/bin"}}
+    jobs = jsonl(*({"command": command} | fake for command in (["nice", "seq", "1"], ["./seq"])))
+    assert texts(ok(ordinary.th("batch", input=jobs))) == ["fake\n"] * 2
+    assert "refused: 2" in ordinary.th("batch", "-p", policy, input=jobs).stderr
+
+
 def test_it_answers_each_line_as_it_comes_and_ends_with_its_caller(user: User) -> None:
     with user.start(user.binary, "batch", "-j2", "--envelope", stdin=subprocess.PIPE, bufsize=1) as process:
         assert process.stdin and process.stdout

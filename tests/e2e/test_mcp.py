@@ -4,9 +4,11 @@ import asyncio
 import hashlib
 import json
 import signal
+from pathlib import Path
 
 import pytest
 from agents import CODE_RUN, HELLO, OPT_IN, arguments, descendants, is_alive, jsonl, runs, serving
+from containers import Compose, one_at_a_time
 from harness import User, ok, wait_until
 from mcp import Client, StdioServerParameters
 from receipts import listed, problems
@@ -230,3 +232,32 @@ def test_requests_from_a_pipe_that_closes_are_still_answered(ordinary: User) -> 
     )
     last = json.loads(ok(ordinary.th("mcp", input=lines, env=OPT_IN)).splitlines()[-1])
     assert last["result"]["structuredContent"]["result"]["record"]["stdout"]["text"] == "late\n"
+
+
+def test_the_compose_service_runs_a_snippet_with_no_network(compose: Compose, mounted: Path) -> None:
+    (mounted / "data.txt").write_text("mine")
+    snippet = {"s.py": "print(open('/workspace/data.txt').read())"}
+    calls = [arguments("python3", "s.py", files=snippet), arguments("cat", "data.txt")]
+    lines = jsonl(
+        {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HELLO},
+        *(
+            {
+                "jsonrpc": "2.0",
+                "id": n,
+                "method": "tools/call",
+                "params": {"name": CODE_RUN, "arguments": call},
+            }
+            for n, call in enumerate(calls, 1)
+        ),
+    )
+    with one_at_a_time():
+        ok(compose("build", "mcp"))
+    _, *replies = ok(
+        compose("run", "--rm", "-T", "mcp", workspace=mounted, input=lines, env=OPT_IN)
+    ).splitlines()
+    assert len(replies) == len(calls)
+    for reply in replies:
+        record = json.loads(reply)["result"]["structuredContent"]["result"]["record"]
+        assert (record["boundary"]["provider"], record["networkAccess"]) == ("container", "none")
+        assert record["stdout"]["text"].strip() == "mine"
+    assert [path.name for path in mounted.iterdir()] == ["data.txt"]

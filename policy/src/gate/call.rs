@@ -29,7 +29,7 @@ pub struct Call {
     pub args: Vec<OsString>,
     /// Text for the command's stdin.
     pub stdin: Option<String>,
-    /// New files by relative path, such as {"snippet.py": "print(1)"}. With these the job works on a throwaway view of the workspace: it can read everything as usual, and nothing that it writes is kept.
+    /// New files by relative path, such as {"snippet.py": "print(1)"}. With these the job works on a throwaway view of the workspace: it can read everything as usual, and nothing that it writes is kept. In a container it works in an empty private folder instead.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
     /// A project folder inside the server's root. By default the root.
@@ -124,13 +124,15 @@ pub struct Operator {
     policy: Policy,
     host: Host,
     runs_code: bool,
+    /// The host can give a job a throwaway view of the workspace without copying it.
+    pub has_scratch: bool,
 }
 
 impl Operator {
     /// A person at a command line, who needs no opt-in.
     pub fn at_command_line(mut policy: Policy, host: &Host) -> Self {
         policy.allow_degraded |= variable_is_true("TRUTH_HARNESS_ALLOW_UNSANDBOXED_CODE_RUN");
-        Self { policy, host: host.clone(), runs_code: true }
+        Self { policy, host: host.clone(), runs_code: true, has_scratch: true }
     }
 
     /// Of a server whose calls come from an agent.
@@ -195,10 +197,14 @@ impl Operator {
         policy.require_sandbox |= call.policy.require_sandbox == Some(true);
         policy.call_gate = Some(call.policy.gate(&self.policy));
         policy.project = (workspace != root).then_some(workspace);
-        if !call.files.is_empty() {
-            (policy.scratch, policy.read_only) = (true, false);
+        // Supplied files never reach the workspace itself.
+        let mut site = Site::Folder(folder);
+        match (call.files.is_empty(), self.has_scratch) {
+            (true, _) => {}
+            (false, true) => (policy.scratch, policy.read_only) = (true, false),
+            (false, false) => site = Site::Beside,
         }
-        Ok(Request { command: call.argv(), site: Site::Folder(folder), policy })
+        Ok(Request { command: call.argv(), site, policy })
     }
 }
 
@@ -212,7 +218,7 @@ fn folder_in(workspace: &Path, field: &'static str, named: Option<&Path>) -> Res
 fn place_in(workspace: &Path, field: &'static str, named: &Path) -> Result<PathBuf, Denial> {
     let walk =
         paths::walk(&workspace.join(named)).ok().filter(|walk| !walk.missing.iter().any(|name| name == ".."));
-    let place = walk.map(|walk| walk.missing.iter().fold(walk.reached, |path, name| path.join(name)));
+    let place = walk.map(|walk| walk.place());
     place.filter(|place| paths::contains(workspace, place)).ok_or_else(|| Denial::Outside {
         field,
         path: named.to_owned(),

@@ -80,14 +80,7 @@ impl Class {
             _ if NETWORK.contains(&name) => Some(Self::NetworkCommand),
             _ if DESTRUCTIVE.contains(&name) => Some(Self::DestructiveCommand),
             "cargo" => has_subcommand(words(), CARGO_VERBS).then_some(Self::PackageMutation),
-            // With no subcommand it installs.
-            "yarn" | "yarnpkg"
-                if words().all(|word| {
-                    word.starts_with('-') && !matches!(word, "-v" | "--version" | "-h" | "--help")
-                }) =>
-            {
-                Some(Self::PackageMutation)
-            }
+            "yarn" | "yarnpkg" if is_bare_yarn(words()) => Some(Self::PackageMutation),
             _ if PACKAGE_MANAGERS.contains(&name) => {
                 has_subcommand(words(), PACKAGE_VERBS).then_some(Self::PackageMutation)
             }
@@ -148,6 +141,20 @@ fn has_subcommand<'a>(words: impl Iterator<Item = &'a str>, verbs: &[&str]) -> b
         }
     }
     false
+}
+
+/// With no subcommand, Yarn installs.
+fn is_bare_yarn<'a>(mut words: impl Iterator<Item = &'a str>) -> bool {
+    while let Some(word) = words.next() {
+        match word {
+            "--cwd" | "--registry" | "--modules-folder" | "--cache-folder" => drop(words.next()),
+            _ if !word.starts_with('-') || matches!(word, "-v" | "--version" | "-h" | "--help") => {
+                return false;
+            }
+            _ => {}
+        }
+    }
+    true
 }
 
 /// `git -c alias.x=push x`

@@ -52,7 +52,7 @@ impl<'a> Finder<'a> {
     }
 
     pub fn find(&self, name: &Path) -> Result<Program, Error> {
-        if is_path(name) && name.is_relative() && self.view.workspace.is_none() {
+        if is_path(name) && name.is_relative() && self.view.has_own_folder() {
             return Err(Denial::Supplied(name.to_owned()).into());
         }
         self.find_in(name, self.search_path.iter())
@@ -87,6 +87,8 @@ impl<'a> Finder<'a> {
         let Some(program) = self.find(name).ok().filter(|program| program.is_fixed) else { return false };
         let could_shadow = |folder: &PathBuf| {
             let walk = paths::walk(folder).ok().filter(|_| is_plain(folder));
+            // Supplied files land in the working folder.
+            let walk = walk.filter(|walk| !walk.place().starts_with(self.working_directory()));
             walk.is_none_or(|walk| {
                 self.is_writable(&walk.reached) || walk.links.iter().any(|(link, _)| self.is_writable(link))
             })
@@ -103,10 +105,15 @@ impl<'a> Finder<'a> {
     /// what is installed under it.
     pub fn is_named_by(&self, entry: &Path, starts: &[&Path], program: &Program) -> bool {
         let is_it = |named: Option<Program>| named.is_some_and(|named| named.file == program.file);
+        let is_on_path = || {
+            self.search_path
+                .iter()
+                .any(|folder| [&program.path, &program.file].contains(&&folder.join(entry)))
+        };
         entry.file_name() == program.name.file_name()
             && match is_path(entry) {
                 true => starts.iter().any(|start| is_it(self.find(&start.join(entry)).ok())),
-                false => (program.is_fixed && !is_path(&program.name)) || is_it(self.installed(entry)),
+                false => (program.is_fixed && is_on_path()) || is_it(self.installed(entry)),
             }
     }
 
@@ -141,6 +148,13 @@ impl<'a> Finder<'a> {
         let links = program.links.iter().filter(|link| !link.is_dir());
         let mut names: BTreeSet<_> =
             links.chain([&program.name, &program.file]).map(classes::plain_name).collect();
+        if program.is_writable {
+            // A project's own `script` or `watch` is no launcher for having that name.
+            names.retain(|name| {
+                !launchers::names().any(|launcher| launcher == name)
+                    || launchers::MULTI_CALL.contains(&&**name)
+            });
+        }
         if let Some(contents) = contents {
             let is_original = |name: &&str| {
                 let mut files =

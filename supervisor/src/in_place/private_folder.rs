@@ -29,7 +29,7 @@ impl PrivateFolder {
             root.make_folder(part, 0o700);
             root.rules.push((part.into(), Rights::Write));
         }
-        if view.workspace.is_none() {
+        if view.has_own_folder() {
             root.make_folder(&folder.working(), 0o755);
         }
         if let Some(workspace) = scratch_workspace(view) {
@@ -73,7 +73,7 @@ impl PrivateFolder {
             let inside = plan.command.working_directory.strip_prefix(&workspace.path).ok()?;
             Some(self.scratch().iter().chain(inside).collect())
         });
-        if let Some(folder) = in_copy.or_else(|| plan.view.workspace.is_none().then(|| self.working())) {
+        if let Some(folder) = in_copy.or_else(|| plan.view.has_own_folder().then(|| self.working())) {
             plan.command.working_directory.clone_from(&folder);
             variables.push(("PWD", folder));
         }
