@@ -118,12 +118,12 @@ def runs(pid: int, program: str) -> bool:
     return any(proc_text(below, "comm") == f"{program}\n" for below in descendants(pid))
 
 
-def held_jobs(pid: int) -> int:
+def held_jobs(pid: int) -> list[int]:
     """The pool's spares: each has a process that is confined and has not become a command."""
-    own = proc_text(pid, "cmdline")
-    return sum(
-        "CapEff:\t0000000000000000" in proc_text(below, "status")
-        and proc_text(below, "cmdline") == own
-        and "NSpid:\t" + f"{below}\t2\n" in proc_text(below, "status")
-        for below in descendants(pid)
-    )
+
+    def is_held(below: int) -> bool:
+        status = proc_text(below, "status")
+        is_confined = f"NSpid:\t{below}\t2\n" in status and "NoNewPrivs:\t1" in status
+        return is_confined and proc_text(below, "cmdline") == proc_text(pid, "cmdline")
+
+    return list(filter(is_held, descendants(pid)))

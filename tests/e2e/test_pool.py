@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
-from agents import OPT_IN, Server, descendants, held_jobs, proc_text, serving
+from agents import OPT_IN, Server, held_jobs, proc_text, serving
 from harness import User, wait_until
 
 SPARES = 2
@@ -15,8 +15,8 @@ SPARES = 2
 
 def stocked(server: Server) -> list[int]:
     """The processes that wait for the next calls."""
-    wait_until(lambda: held_jobs(server.process.pid) == SPARES)
-    return descendants(server.process.pid)
+    wait_until(lambda: len(held_jobs(server.process.pid)) == SPARES)
+    return held_jobs(server.process.pid)
 
 
 def passes(server: Server, script: str) -> bool:
@@ -25,15 +25,17 @@ def passes(server: Server, script: str) -> bool:
 
 def test_each_job_gets_a_waiting_sandbox_of_its_own_with_its_own_readings(user: User) -> None:
     with serving(user) as server:
-        for _ in range(4):
-            waiting = {
-                os.readlink(f"/proc/{pid}/ns/net")
-                for pid in stocked(server)
-                if "\t2\n" in proc_text(pid, "status").partition("NSpid:")[2][:20]
-            }
+
+        def takes_a_spare() -> bool:
+            waiting = {os.readlink(f"/proc/{pid}/ns/net") for pid in stocked(server)}
             record = server.run("sh", "-c", "readlink /proc/self/ns/net; ls /tmp; touch /tmp/left")
             namespace = f"net:[{record['boundary']['readings']['namespace']['job']}]"
-            assert record["stdout"]["text"] == f"{namespace}\n" and namespace in waiting
+            assert record["stdout"]["text"] == f"{namespace}\n"
+            return namespace in waiting
+
+        for _ in range(4):
+            # Any mount on the host, such as another test's, empties the pool.
+            wait_until(takes_a_spare)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +84,7 @@ def test_a_mount_that_came_or_went_while_it_waited_is_seen(root: User) -> None:
 
 def test_a_spare_whose_network_changed_is_never_released(root: User) -> None:
     with serving(root) as server:
-        own = os.readlink("/proc/self/ns/net")
-        spares = {os.readlink(f"/proc/{pid}/ns/net"): pid for pid in stocked(server)}
-        for pid in (pid for namespace, pid in spares.items() if namespace != own):
+        for pid in stocked(server):
             root.sh(f"nsenter --net --target {pid} ip link add one type veth peer name two")
         for _ in range(SPARES + 1):
             record = server.run("cat", "/proc/net/dev")
@@ -94,9 +94,8 @@ def test_a_spare_whose_network_changed_is_never_released(root: User) -> None:
 
 def test_a_spare_that_died_costs_no_call(user: User) -> None:
     with serving(user) as server:
-        own = os.readlink("/proc/self/ns/pid")
-        spares = [pid for pid in stocked(server) if os.readlink(f"/proc/{pid}/ns/pid") != own]
-        for pid in reversed(spares):
+        spares = stocked(server)
+        for pid in spares:
             os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not any(proc_text(pid, "cmdline") for pid in spares))
         assert passes(server, "true")
