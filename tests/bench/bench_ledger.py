@@ -27,7 +27,7 @@ def fill(th: str, state: Path, count: int) -> str:
     frame = line.replace(envelope["payload"].encode(), b"%b").replace(
         envelope["signatures"][0]["sig"].encode(), b"%b"
     )
-    middle = first_id
+    middle: bytes = first_id
     with path.open("ab") as ledger:
         for sequence in range(2, count + 1):
             run_id = b"run_%010x%06x" % (sequence, ledger.tell())
