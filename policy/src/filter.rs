@@ -33,6 +33,8 @@ const NEW_NAMESPACE: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWIPC
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
+/// `seccompiler` has no action that notifies, so this one stands in for it until the program is whole.
+const NOTIFY: seccompiler::SeccompAction = seccompiler::SeccompAction::Trace(0);
 const SOCKET_TYPE: u64 = 0xf;
 const SET_ID_BITS: i32 = (libc::S_ISUID | libc::S_ISGID) as i32;
 
@@ -62,6 +64,8 @@ pub struct Filter {
     pub memory_files: bool,
     /// The sandbox's init prepares each rename on a scratch workspace.
     pub announce_renames: bool,
+    /// The sandbox's init sets set-id bits for the job, on folders only.
+    pub set_id_folders: bool,
     /// Mounts or Landlock keep the job from truncating what it cannot write.
     pub truncation: bool,
     /// The process id of the sandbox's init, whose resource limits the job must not lower. Without a
@@ -89,7 +93,7 @@ enum Answer {
 impl Filter {
     /// Whether some call waits for the sandbox's init, which then needs a listener.
     pub fn notifies(&self) -> bool {
-        self.announce_renames || self.unix_sockets == UnixSockets::Mediated
+        self.announce_renames || self.set_id_folders || self.unix_sockets == UnixSockets::Mediated
     }
 
     pub fn compile(&self) -> Result<BpfProgram, BackendError> {
@@ -118,6 +122,9 @@ impl Filter {
         for (site, rule) in asks {
             program[site].k = (program.len() - site - 1) as u32;
             program.extend(rules[rule].compile()?);
+        }
+        for step in program.iter_mut().filter(|step| **step == statement(BPF_RET | BPF_K, NOTIFY.into())) {
+            step.k = libc::SECCOMP_RET_USER_NOTIF;
         }
         Ok(program)
     }
@@ -191,9 +198,13 @@ impl Filter {
                 vec![vec![is(1, libc::TIOCSTI as i32)], vec![is(1, libc::TIOCLINUX as i32)]],
             ),
         ];
-        for (call, mode) in SET_MODE {
-            rules.push(only(*call, vec![vec![lacks(*mode, SET_ID_BITS)]], libc::EPERM));
-        }
+        let plain_modes =
+            |(call, mode): &(i64, u8)| only(*call, vec![vec![lacks(*mode, SET_ID_BITS)]], libc::EPERM);
+        rules.extend(CREATE.iter().map(plain_modes));
+        rules.extend(CHANGE_MODE.iter().map(plain_modes).map(|rule| match self.set_id_folders {
+            true => ArgumentRule { otherwise: NOTIFY, ..rule },
+            false => rule,
+        }));
         for (call, flags) in OPEN {
             let keeps_to_plain_modes = lacks(flags + 1, SET_ID_BITS);
             let creates_nothing = lacks(*flags, libc::O_CREAT | (libc::O_TMPFILE & !libc::O_DIRECTORY));

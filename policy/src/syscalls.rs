@@ -12,7 +12,7 @@ pub const FILTER_MARKS: Range<i32> = 1024..4096;
 
 // Newer than the `libc` crate's tables. From 424 up every architecture has the same numbers.
 const CACHESTAT: i64 = 451;
-const FCHMODAT2: i64 = 452;
+pub const FCHMODAT2: i64 = 452;
 const MAP_SHADOW_STACK: i64 = 453;
 const FUTEX_WAKE: i64 = 454;
 const FUTEX_WAIT: i64 = 455;
@@ -97,14 +97,18 @@ pub const REFUSED: &[i64] = &[
     SYS_sethostname, SYS_setdomainname, SYS_settimeofday, SYS_clock_settime, SYS_reboot, SYS_syslog,
 ];
 
-/// Calls that set a file's mode, with the mode's argument. A set-id file would outlive the sandbox.
-pub const SET_MODE: &[(i64, u8)] = &[
+/// Calls that change a mode, with the mode's argument. A set-id program would outlive the sandbox.
+pub const CHANGE_MODE: &[(i64, u8)] = &[
     (SYS_fchmod, 1),
     (SYS_fchmodat, 2),
     (FCHMODAT2, 2),
-    (SYS_mknodat, 2),
     #[cfg(target_arch = "x86_64")]
     (SYS_chmod, 1),
+];
+
+/// Calls that make a file, with its mode's argument.
+pub const CREATE: &[(i64, u8)] = &[
+    (SYS_mknodat, 2),
     #[cfg(target_arch = "x86_64")]
     (SYS_mknod, 1),
     #[cfg(target_arch = "x86_64")]

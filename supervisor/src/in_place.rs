@@ -54,6 +54,7 @@ impl InPlace {
             loopback: self.shares_loopback,
             ipc: false,
             announce_renames: false,
+            set_id_folders: false,
             truncation: abi >= unenforced::ABI_WITH_TRUNCATION,
             init: None,
             ..filter

@@ -10,6 +10,7 @@ mod guards;
 pub mod in_place;
 mod job;
 mod landlock;
+mod modes;
 mod mounts;
 mod pinned;
 mod renames;

@@ -4,13 +4,14 @@ use std::ffi::{CString, OsStr};
 use std::io::PipeWriter;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, PathBuf};
 
 use nix::sys::stat::fstat;
 use nix::sys::statfs::statfs;
 use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
-use th_policy::{Access, FileId, Limits, Plan, Reason, View};
+use th_policy::{Access, FileId, Grant, Limits, Plan, Reason, View};
 use th_probes::{Boundary, Network, Provider, Subject, Watched};
 
 use crate::blueprint::{CANARY, Parcel, Root};
@@ -111,6 +112,7 @@ impl Sandbox {
             ipc: true,
             memory_files: !meter.samples_memory(),
             announce_renames: is_scratch,
+            set_id_folders: view.grants.iter().any(is_shared_with_a_group),
             truncation: true,
             init: Some(1),
         };
@@ -318,6 +320,11 @@ fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal
         working_directory: (&plan.command.working_directory).into(),
         files: files.into_iter().map(|(path, contents)| ((&path).into(), contents)).collect(),
     })
+}
+
+fn is_shared_with_a_group(grant: &Grant) -> bool {
+    matches!(grant.access, Access::ReadWrite | Access::Discarded)
+        && grant.path.metadata().is_ok_and(|found| found.is_dir() && found.mode() & libc::S_ISGID != 0)
 }
 
 fn remote_grants(view: &View) -> Vec<String> {

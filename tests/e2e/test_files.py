@@ -62,7 +62,8 @@ def test_a_secret_fails_to_open_until_it_is_named(user: User, name: str) -> None
 
 @pytest.mark.parametrize("index", ["--index-version 2", "--index-version 4"])
 def test_samples_and_tracked_dotenv_files_stay_readable(user: User, index: str) -> None:
-    user.sh(f"""git init -q; mkdir .config; for f in .config/a .env .env.example .env.local .env.test z; do echo $f > $f; done
+    user.sh(f"""git init -q; mkdir .config
+        for f in .config/a .env .env.example .env.local .env.test z; do echo $f > $f; done
         git add .config .env .env.test z; git update-index {index}; echo secret >> .env.test""")
     assert ok(user.job("cat .env .env.example")) == ".env\n.env.example\n"
     contained(user, "cat .env.local")

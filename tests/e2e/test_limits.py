@@ -52,7 +52,12 @@ HOARDS = {
     "tmp": "head -c 200M /dev/zero > /tmp/full; rm /tmp/nothing",
     "home-and-shm": "head -c 40M /dev/zero > ~/a; head -c 40M /dev/zero > /dev/shm/b; sleep 20",
     "shared-mapping": python(
-        "import mmap, time; m = mmap.mmap(-1, 200 << 20)\nfor _ in range(200): m.write(b'x' * 2**20)\ntime.sleep(20)"
+        "import mmap, time; m = mmap.mmap(-1, 200 << 20)\n"
+        "for _ in range(200): m.write(b'x' * 2**20)\ntime.sleep(20)"
+    ),
+    "shared-but-not-resident": python(
+        "import mmap, time; held = [mmap.mmap(-1, 8 << 20) for _ in range(25)]\n"
+        "for m in held: m.write(b'x' * (8 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(20)"
     ),
     "system-v": python(
         "import ctypes as c, time; l = c.CDLL(None); l.shmat.restype = c.c_void_p\n"

@@ -70,7 +70,8 @@ def errno_is(call: str, expected: str) -> str:
     """Makes a raw call that is bound to fail, and succeeds if the kernel itself answered it."""
     return python(
         "import ctypes, errno, platform; libc = ctypes.CDLL(None, use_errno=True)\n"
-        f"x86 = platform.machine() == 'x86_64'; libc.syscall({call}); assert ctypes.get_errno() == errno.{expected}"
+        f"x86 = platform.machine() == 'x86_64'; libc.syscall({call})\n"
+        f"assert ctypes.get_errno() == errno.{expected}"
     )
 
 
@@ -104,7 +105,8 @@ def test_the_readings_do_not_come_from_sysfs(root: User) -> None:
 
 
 def test_an_outer_proxy_on_a_loopback_only_network_is_out_of_reach(root: User) -> None:
-    proxy = "import socket,subprocess,sys; s = socket.create_server(('127.0.0.1', 3128)); sys.exit(subprocess.call(sys.argv[1:]))"
+    proxy = "import socket, subprocess, sys; s = socket.create_server(('127.0.0.1', 3128))\n"
+    proxy += "sys.exit(subprocess.call(sys.argv[1:]))"
     outer = ["unshare", "-n", "sh", "-ec", 'ip link set lo up; exec "$@"', "-", "python3", "-c", proxy]
     connect = ["python3", "-c", "import socket; socket.create_connection(('127.0.0.1', 3128))"]
     ok(root.call(*outer, *connect))

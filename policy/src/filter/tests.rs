@@ -12,6 +12,7 @@ const FILTER: Filter = Filter {
     ipc: true,
     memory_files: true,
     announce_renames: false,
+    set_id_folders: false,
     init: 1,
 };
 

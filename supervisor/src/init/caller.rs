@@ -1,7 +1,10 @@
 //! A thread of the job that waits in a system call for the init's answer.
 
+use std::ffi::{CStr, OsStr};
 use std::io::{self, IoSliceMut};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -34,6 +37,14 @@ impl Caller {
     pub fn read(self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
         let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
         Ok(process_vm_readv(Pid::from_raw(self.0), &mut [IoSliceMut::new(bytes)], &remote)?)
+    }
+
+    /// A copy of the path that it has at `address`.
+    pub fn path(self, address: u64) -> io::Result<PathBuf> {
+        let mut bytes = [0; libc::PATH_MAX as usize];
+        self.read(address, &mut bytes)?;
+        let path = CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?;
+        Ok(OsStr::from_bytes(path.to_bytes()).into())
     }
 
     /// A copy of one of its descriptors.

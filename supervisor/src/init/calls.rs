@@ -13,9 +13,9 @@ use rustix::net::AddressFamily;
 use rustix::net::sockopt::{Timeout, socket_domain, socket_timeout};
 
 use super::caller::Caller;
-use super::renames;
 use super::scratch::Scratch;
 use super::socket_files::{SocketFiles, address_of, as_the_job};
+use super::{modes, renames};
 use crate::sys;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
@@ -73,6 +73,9 @@ impl Calls {
                     let _ = renames::prepare(&call, scratch);
                 }
                 Answer::Continue
+            }
+            number if th_policy::syscalls::CHANGE_MODE.iter().any(|(call, _)| *call == number) => {
+                modes::change(&call).map_or_else(Answer::from, |()| Answer::Return(0))
             }
             _ => Answer::Return(libc::EPERM),
         };

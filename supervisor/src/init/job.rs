@@ -120,7 +120,11 @@ fn install_filter(confinement: &Confinement, to_init: &Channel) -> io::Result<()
         Ok(listener) => to_init.send(&(), &[listener.as_fd()]),
         // A process can have one listener, and WSL2 or an outer sandbox may hold it. Pairs need none.
         Err(Errno::EBUSY | Errno::EINVAL) if !confinement.filter.announce_renames => {
-            apply_filter(&Filter { unix_sockets: UnixSockets::Pairs, ..confinement.filter })
+            let unix_sockets = match confinement.filter.unix_sockets {
+                UnixSockets::Mediated => UnixSockets::Pairs,
+                unmediated => unmediated,
+            };
+            apply_filter(&Filter { unix_sockets, set_id_folders: false, ..confinement.filter })
         }
         Err(errno) => Err(errno.into()),
     }

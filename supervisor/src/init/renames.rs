@@ -5,12 +5,10 @@
 //! on to the kernel as it was. This decides nothing: a job that rewrites the path meanwhile only
 //! gets its `EXDEV`.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::fs::{self, File, FileTimes};
-use std::io::{self};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, fstat, openat2, statx,
@@ -19,7 +17,6 @@ use rustix::fs::{
 use super::caller::Caller;
 use super::scratch::{Scratch, path_to};
 
-const PATH_MAX: usize = libc::PATH_MAX as usize;
 const SPARE_NAME: &str = ".th-rename";
 
 /// Prepares the rename that `call` asks for.
@@ -27,13 +24,8 @@ pub fn prepare(call: &libc::seccomp_notif, scratch: &Scratch) -> io::Result<()> 
     let [first, second, ..] = call.data.args;
     let takes_folder = [libc::SYS_renameat, libc::SYS_renameat2].contains(&call.data.nr.into());
     let (folder, address) = if takes_folder { (first as i32, second) } else { (libc::AT_FDCWD, first) };
-    let mut bytes = [0; PATH_MAX];
     let caller = Caller::of(call);
-    caller.read(address, &mut bytes)?;
-    let path = Path::new(OsStr::from_bytes(
-        CStr::from_bytes_until_nul(&bytes).map_err(io::Error::other)?.to_bytes(),
-    ));
-
+    let path = caller.path(address)?;
     let base = caller.folder(if path.is_absolute() { libc::AT_FDCWD } else { folder })?;
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };

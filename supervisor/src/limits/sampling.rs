@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::Pid;
-use procfs::process::{Process, all_processes_with_root};
+use procfs::process::{MMapPath, Process, all_processes_with_root};
 use procfs::{FromBufRead, SharedMemorySegments};
 
 use crate::family;
@@ -78,7 +78,7 @@ impl Sampler {
         sample.cpu_time_ms = total * 1000 / procfs::ticks_per_second();
 
         if let Some(limit) = memory_limit {
-            let stored = self.stored_bytes()?;
+            let stored = self.stored_bytes()? + self.shared_mapping_bytes()?;
             // Mapped files of the tmpfs would otherwise count twice.
             let total = |Memory { private, shared }| private + shared.max(stored);
             sample.memory_bytes = total(self.memory(resident)?);
@@ -108,6 +108,20 @@ impl Sampler {
             private: sum.private + part.private,
             shared: sum.shared + part.shared,
         }))
+    }
+
+    /// Shared anonymous mappings, at their full size: their pages stay in memory when no process
+    /// has them resident, and procfs does not say how many there are.
+    fn shared_mapping_bytes(&self) -> io::Result<u64> {
+        let mut sizes = HashMap::new();
+        let processes = self.processes()?.filter(|process| process.pid != self.init);
+        for map in processes.filter_map(|process| process.maps().ok()).flatten() {
+            if matches!(&map.pathname, MMapPath::Path(path) if path.as_os_str() == "/dev/zero (deleted)") {
+                let size = sizes.entry(map.inode).or_insert(0);
+                *size = (map.offset + map.address.1 - map.address.0).max(*size);
+            }
+        }
+        Ok(sizes.values().sum())
     }
 
     /// Memory that needs no process to hold it: the tmpfs and System V segments.
