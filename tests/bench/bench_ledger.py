@@ -42,7 +42,7 @@ def fill(th: str, state: Path, count: int) -> str:
             middle = run_id if sequence == count // 2 else middle
         ledger.flush()
         os.fsync(ledger.fileno())
-    return middle.decode()
+    return str(middle.decode())
 
 
 def run(bench: Bench) -> None:
