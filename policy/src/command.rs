@@ -54,16 +54,12 @@ pub fn find(
     let mut nearest_miss = None;
     for program in candidates.iter().filter(|_| !name.as_os_str().is_empty()) {
         let Ok(found) = paths::resolve(&folder.join(program)) else { continue };
-        if !is_visible(view, &found) {
-            let grant = found
-                .path
-                .parent()
-                .filter(|parent| view.ruling(parent).is_none())
-                .unwrap_or(&found.path)
-                .to_owned();
+        if let Some(path) = hidden_part(view, &found) {
+            let grant =
+                path.parent().filter(|parent| view.ruling(parent).is_none()).unwrap_or(path).to_owned();
             nearest_miss.get_or_insert(Error::HiddenCommand {
                 name: name.to_owned(),
-                path: found.path,
+                path: path.to_owned(),
                 grant,
             });
         } else if found.metadata.is_file() && found.metadata.mode() & 0o111 != 0 {
@@ -75,8 +71,12 @@ pub fn find(
     Err(nearest_miss.unwrap_or_else(|| Error::NotFound(name.to_owned())))
 }
 
-fn is_visible(view: &View, found: &Resolved) -> bool {
+/// The file, or else the first link on the way to it, that the job cannot see.
+fn hidden_part<'a>(view: &View, found: &'a Resolved) -> Option<&'a Path> {
     let granted = |path: &Path| view.ruling(path).is_some_and(|grant| grant.access != Access::Hidden);
     let kept = |link: &Path| view.links.keys().any(|kept| contains(kept, link));
-    granted(&found.path) && found.links.iter().all(|(link, _)| granted(link) || kept(link))
+    if !granted(&found.path) {
+        return Some(&found.path);
+    }
+    found.links.iter().map(|(link, _)| link.as_path()).find(|link| !granted(link) && !kept(link))
 }

@@ -71,6 +71,13 @@ pub fn hide(
             }
         }
     }
+    // `TH_STATE_DIR` moves this run's key, and the usual one is still where it was.
+    let usual_state = host.located("XDG_STATE_HOME", ".local/state").map(|folder| folder.join("th"));
+    if let Some(state) =
+        usual_state.filter(|state| *state != host.state && layout.access(state) != Access::Hidden)
+    {
+        hide_path(layout, &state);
+    }
     if let Some(cargo) = host.variable("CARGO_HOME").map(|cargo| host.cwd.join(cargo)) {
         hide_path(layout, &cargo.join("credentials"));
         hide_path(layout, &cargo.join("credentials.toml"));
@@ -83,6 +90,18 @@ pub fn hide_dotenvs(layout: &mut Layout, folder: &Path) -> Result<(), Error> {
     let files = names.iter().filter(|name| is_dotenv(name)).map(|name| folder.join(name));
     files.filter(|path| !path.is_dir()).for_each(|path| hide_path(layout, &path));
     Ok(())
+}
+
+/// Keeps hidden what was hidden when this folder was the workspace, even if it cannot be listed.
+pub fn hide_in_former_workspace(layout: &mut Layout, folder: &Path) {
+    if hide_dotenvs(layout, folder).is_err() {
+        hide_path(layout, folder);
+    }
+    for path in CREDENTIALS.iter().chain(MAY_HOLD_TOKENS).map(|secret| folder.join(secret)) {
+        if layout.access(&path) != Access::Hidden {
+            hide_path(layout, &path);
+        }
+    }
 }
 
 fn is_dotenv(name: &OsStr) -> bool {

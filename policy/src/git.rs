@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use crate::layout::Layout;
 use crate::paths::{self, Resolved};
 use crate::protected::{make_read_only, protect_in, protect_path};
-use crate::{Access, Reason};
+use crate::{Access, FileId, Reason};
 
 /// In every git folder: what makes git run a program, or look for such files elsewhere.
 const OBEYED: &[&str] = &["hooks", "config", "config.worktree", "commondir", "gitdir"];
+const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const MAX_MODULE_DEPTH: usize = 16;
 
 pub struct Repository {
@@ -66,6 +67,23 @@ impl Repository {
             && !layout.is_untrusted(&self.folder)
             && !layout.host.is_too_wide(&self.common)
             && self.common.join("objects").is_dir()
+            // An earlier job could dress these up as a repository, to get them without their guards.
+            && self.common.join(".git").symlink_metadata().is_err()
+            && !self.common.ends_with("worktrees")
+    }
+
+    /// A granted repository with an unusual name may be an earlier job's make-believe, in or at the top
+    /// of its workspace. These are the folders that this workspace can have been.
+    pub fn possible_workspaces(&self, layout: &Layout) -> Vec<PathBuf> {
+        let granted = layout.ruling(&self.common).is_some_and(|grant| grant.reason == Reason::Git);
+        if !granted || self.common.iter().any(|name| name == ".git") {
+            return Vec::new();
+        }
+        self.common
+            .ancestors()
+            .take_while(|folder| !layout.host.is_too_wide(folder))
+            .map(Path::to_owned)
+            .collect()
     }
 
     /// Git tracks this file at the top, with these very contents. Being listed is not enough: a job
@@ -84,10 +102,16 @@ impl Repository {
             protect_folder(layout, &self.folder, Some(&self.top), 0);
         }
         protect_folder(layout, &self.common, Some(&self.top), 0);
-        for path in config::user_files(layout.host) {
-            // The user's own settings can name a hooks folder inside every checkout.
-            for (_, hooks) in config::read(&path).filter(|(key, _)| key == "core.hookspath") {
-                protect_hooks(layout, &config::path(&hooks, &self.top, layout.host));
+        // The user's and the system's settings can name a hooks folder inside every checkout.
+        for file in config::user_files(layout.host).into_iter().chain([SYSTEM_CONFIG.into()]) {
+            protect_named_in(layout, &file, &self.top, 0);
+        }
+        // A submodule that was added from a clone in place keeps its repository in its own folder.
+        for (_, path) in config::read(&self.top.join(".gitmodules")).filter(|(key, _)| key.ends_with(".path"))
+        {
+            let found = paths::resolve(&self.top.join(path).join(".git")).ok();
+            if let Some(found) = found.filter(|found| found.metadata.is_dir()) {
+                protect_folder(layout, &found.path, found.path.parent(), 1);
             }
         }
     }
@@ -128,7 +152,12 @@ fn protect_folder(layout: &mut Layout, folder: &Path, checkout: Option<&Path>, d
     for worktree in subfolders(layout, &folder.join("worktrees")) {
         protect_worktree(layout, &worktree);
     }
-    protect_modules(layout, &folder.join("modules"), depth);
+    // `git submodule update` adopts a folder that it finds there, hooks and all, so none may be added.
+    let modules = folder.join("modules");
+    if modules.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        protect_modules(layout, &modules, depth);
+    }
+    protect_in(layout, folder, "modules");
 }
 
 /// The state of a checkout that the job cannot write is none of its business.
@@ -149,6 +178,12 @@ fn protect_worktree(layout: &mut Layout, folder: &Path) {
 fn protect_modules(layout: &mut Layout, modules: &Path, depth: usize) {
     for folder in subfolders(layout, modules).into_iter().filter(|_| depth < MAX_MODULE_DEPTH) {
         if folder.join("config").is_file() {
+            if layout.access(&folder) == Access::ReadWrite
+                && !layout.is_named(&folder)
+                && let Ok(id) = FileId::at(&folder)
+            {
+                layout.rule(folder.clone(), id, Access::ReadWrite, Reason::Git);
+            }
             let checkout = worktree_of(&folder).map(|found| found.path);
             checkout.iter().for_each(|checkout| protect_pointer(layout, checkout));
             protect_folder(layout, &folder, checkout.as_deref(), depth + 1);

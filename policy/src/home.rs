@@ -10,8 +10,14 @@ use crate::{Access, Reason, User};
 
 const FALLBACK_HOME: &str = "/home/th";
 
-/// Settings that change what a commit holds. The rest can carry tokens or name programs.
-const GIT_SETTINGS: &[&str] = &["user.name", "user.email", "init.defaultbranch", "core.autocrlf"];
+/// Settings that change what a commit holds. The rest can carry tokens.
+#[rustfmt::skip]
+const GIT_SETTINGS: &[&str] = &[
+    "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
+    "init.defaultbranch", "core.autocrlf", "core.eol", "pull.rebase", "pull.ff", "merge.ff", "merge.conflictstyle",
+    // Without these, a large file would be committed in place of its pointer.
+    "filter.lfs.clean", "filter.lfs.smudge", "filter.lfs.process", "filter.lfs.required",
+];
 
 pub fn user(layout: &mut Layout, (uid, gid): (u32, u32)) -> User {
     let host = layout.host;
@@ -83,9 +89,13 @@ pub fn add_git_settings(layout: &mut Layout, user: &User, workspace: Option<&Pat
     }
     let mut text = String::new();
     for (key, value) in
-        GIT_SETTINGS.iter().filter_map(|key| Some((key.split_once('.')?, settings.get(*key)?)))
+        GIT_SETTINGS.iter().filter_map(|key| Some((key.rsplit_once('.')?, settings.get(*key)?)))
     {
         text += &format!("[{}]\n\t{} = {}\n", key.0, key.1, config::quote(value));
+    }
+    // The user shares checkouts with others. Whatever one makes git run is in the sandbox too.
+    if settings.contains_key("safe.directory") {
+        text += "[safe]\n\tdirectory = *\n";
     }
 
     let ignores = match settings.get("core.excludesfile") {

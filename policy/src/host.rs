@@ -48,6 +48,12 @@ impl Host {
         }
     }
 
+    /// The checkouts that hold a path, nearest first. Any of them may have been a job's workspace.
+    pub(crate) fn checkouts_above<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let folders = path.ancestors().skip(1).take_while(|folder| !self.is_too_wide(folder));
+        folders.filter(|folder| folder.join(".git").symlink_metadata().is_ok())
+    }
+
     /// Too wide to grant unless it is named: the root, the home folder or one that holds it.
     pub(crate) fn is_too_wide(&self, path: &Path) -> bool {
         path.parent().is_none() || self.home.as_ref().is_some_and(|home| home.starts_with(path))

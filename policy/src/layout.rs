@@ -59,6 +59,12 @@ pub fn resolve(request: &Request, host: &Host) -> Result<View, Error> {
         credentials::hide_dotenvs(&mut layout, project)?;
         protected::protect_top(&mut layout, project, None);
     }
+    for folder in
+        repository.iter().flat_map(|repository| repository.possible_workspaces(&layout)).collect::<Vec<_>>()
+    {
+        credentials::hide_in_former_workspace(&mut layout, &folder);
+        protected::protect_top(&mut layout, &folder, None);
+    }
     layout.pin_parents();
 
     let user = home::user(&mut layout, owner);
@@ -122,8 +128,13 @@ impl Layout<'_> {
     /// Resolves a path that no job had a say in.
     pub fn resolve_trusted(&self, path: &Path) -> Option<Resolved> {
         let found = paths::resolve(path).ok()?;
-        let tainted =
-            self.is_untrusted(&found.path) || found.links.iter().any(|(link, _)| self.is_untrusted(link));
+        // A job that ran in another checkout could plant a link there, such as a `bin` that is on `PATH`.
+        let leaves_a_checkout = |link: &Path| {
+            self.ruling(link).is_none_or(|grant| grant.reason != Reason::System)
+                && self.host.checkouts_above(link).any(|top| !contains(top, &found.path))
+        };
+        let tainted = self.is_untrusted(&found.path)
+            || found.links.iter().any(|(link, _)| self.is_untrusted(link) || leaves_a_checkout(link));
         (!tainted).then_some(found)
     }
 
@@ -188,11 +199,17 @@ impl Layout<'_> {
 
     /// A link in a writable folder may lead elsewhere in that folder, but not out of it.
     fn refuse_planted_link(&self, path: &Path, found: &Resolved) -> Result<(), Error> {
-        let leaves =
-            |link: &Path| self.untrusted.iter().any(|top| contains(top, link) && !contains(top, &found.path));
+        if found.links.is_empty() {
+            return Ok(());
+        }
+        // An earlier job may have had a whole checkout of which this one gets a part.
+        let around = self.untrusted.iter().flat_map(|folder| self.host.checkouts_above(folder));
+        let tops: Vec<_> = around.map(Path::to_owned).chain(self.untrusted.iter().cloned()).collect();
+        let leaves = |link: &Path| tops.iter().any(|top| contains(top, link) && !contains(top, &found.path));
         // Nor may it unhide a secret, and those have names that start with a dot.
-        let unhides =
-            |link: &Path| self.is_untrusted(link) && credentials::may_be_secret(&found.path, &self.untrusted);
+        let unhides = |link: &Path| {
+            tops.iter().any(|top| contains(top, link)) && credentials::may_be_secret(&found.path, &tops)
+        };
         match found.links.iter().find(|(link, _)| leaves(link) || unhides(link)) {
             Some((link, _)) => Err(Error::PlantedLink {
                 path: path.to_owned(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::env::split_paths;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::layout::Layout;
@@ -45,6 +46,8 @@ const STORES: &[Store] = &[
     store("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", &[""], &[]),
     store("UV_TOOL_DIR", ".local/share/uv/tools", &[""], &[]),
     store("PIPX_HOME", ".local/share/pipx", &["venvs", "shared"], &[]),
+    store("PYTHONUSERBASE", ".local", &["lib"], &[]),
+    store("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs", &[""], &[]),
     store("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", &[""], &[]),
     store("UV_CACHE_DIR", ".cache/uv", &[], &[""]),
     store("npm_config_cache", ".npm", &[], &["_cacache"]),
@@ -61,8 +64,11 @@ const INSTALLATIONS: &[&str] = &["JAVA_HOME", "GOROOT", "VIRTUAL_ENV", "CONDA_PR
 const INSTALLATION_MARKERS: &[&str] =
     &["pyvenv.cfg", "conda-meta", "lib/node_modules", "lib/jvm.cfg", "pkg/tool", "lib/lean"];
 
-/// What programs in some other `bin` look for beside it.
-const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
+/// What programs in some other `bin` look for beside it. The last two are Homebrew's.
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "Cellar", "opt"];
+
+/// How many links of one folder on `PATH` are followed, besides the command's own.
+const MAX_LINKED_TOOLS: usize = 64;
 
 /// The variables that tell a tool where its toolchain is.
 pub fn locators() -> impl Iterator<Item = &'static str> {
@@ -89,12 +95,16 @@ pub fn grant(layout: &mut Layout, workspace: Option<&Path>, command: Option<&OsS
     for folder in &folders {
         grant_bin(layout, folder);
     }
+    for folder in &folders {
+        grant_linked_tools(layout, folder);
+    }
     if let Some(name) = command.filter(|name| !name.as_bytes().contains(&b'/')) {
         grant_linked_command(layout, name);
     }
     // A virtualenv in the workspace is the job's to rewrite, so its Python has to prove itself.
     let active = host.variable("VIRTUAL_ENV").map(PathBuf::from);
     for environment in workspace.iter().flat_map(|top| [top.join(".venv"), top.join("venv")]).chain(active) {
+        grant_linked_environment(layout, &environment);
         grant_base_python(layout, &environment);
     }
     copy_cargo_settings(layout);
@@ -151,12 +161,17 @@ fn grant_installation(layout: &mut Layout, top: &Path) {
     }
     let names = paths::names_in(top).unwrap_or_default();
     let has = |path: &&&str| names.iter().any(|name| Path::new(path).starts_with(name));
-    if INSTALLATION_MARKERS.iter().filter(has).any(|marker| top.join(marker).exists()) {
+    let is_marked = INSTALLATION_MARKERS.iter().filter(has).any(|marker| top.join(marker).exists());
+    // In a checkout, a job could have left the marker.
+    if is_marked && !has(&&".git") {
         offer(layout, top, Access::ReadOnly);
-        return grant_base_python(layout, top);
+    } else {
+        for part in BESIDE_BIN.iter().filter(has) {
+            offer(layout, &top.join(part), Access::ReadOnly);
+        }
     }
-    for part in BESIDE_BIN.iter().filter(has) {
-        offer(layout, &top.join(part), Access::ReadOnly);
+    if is_marked {
+        grant_base_python(layout, top);
     }
 }
 
@@ -165,11 +180,46 @@ fn grant_linked_command(layout: &mut Layout, name: &OsString) {
     let mut candidates =
         layout.host.variable("PATH").into_iter().flat_map(split_paths).map(|folder| folder.join(name));
     let Some(path) = candidates.find(|path| path.is_absolute() && path.is_file()) else { return };
-    let Some(found) = layout.resolve_trusted(&path).filter(|found| !found.links.is_empty()) else { return };
+    grant_linked(layout, &path);
+}
+
+/// A script or a makefile calls such tools too.
+fn grant_linked_tools(layout: &mut Layout, folder: &Path) {
+    if layout.ruling(folder).is_some_and(|grant| grant.reason != Reason::Toolchain || grant.path != folder)
+        || !folder.is_absolute()
+    {
+        return;
+    }
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let leads_elsewhere =
+        |link: &PathBuf| link.read_link().is_ok_and(|target| crate::command::is_path(&target));
+    let links: BTreeSet<_> = links.map(|entry| entry.path()).filter(leads_elsewhere).collect();
+    links.iter().take(MAX_LINKED_TOOLS).for_each(|link| grant_linked(layout, link));
+}
+
+fn grant_linked(layout: &mut Layout, path: &Path) {
+    let is_linked_program = |found: &Resolved| {
+        !found.links.is_empty() && found.metadata.is_file() && found.metadata.mode() & 0o111 != 0
+    };
+    let Some(found) = layout.resolve_trusted(path).filter(is_linked_program) else { return };
     if let Some(bin) = found.path.parent().filter(|folder| folder.ends_with("bin")) {
         grant_bin(layout, bin);
     }
     offer_found(layout, found, Access::ReadOnly);
+}
+
+/// Grants the programs and packages of a virtualenv that the workspace links to, once it is seen to be one.
+fn grant_linked_environment(layout: &mut Layout, link: &Path) {
+    let Ok(target) = link.read_link() else { return };
+    let Some(found) = layout.resolve_trusted(&link.with_file_name("").join(target)) else { return };
+    let has = |name| found.path.join(name).exists();
+    if has("pyvenv.cfg") && has("bin/python") && !has(".git") && !layout.host.is_too_wide(&found.path) {
+        for part in ["bin", "lib", "lib64", "pyvenv.cfg"] {
+            offer(layout, &found.path.join(part), Access::ReadOnly);
+        }
+        layout.keep_links(found.links);
+    }
 }
 
 /// Grants the Python that a virtualenv was made from, once it is seen to be one.

@@ -29,8 +29,11 @@ pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Err
     // An earlier job, run from here with the default workspace, could write all of that.
     if !found.links.is_empty() && !host.is_too_wide(&host.cwd) {
         let default = checkout(host).unwrap_or(&host.cwd);
-        let planted = found.links.iter().find(|(link, _)| link.starts_with(default));
-        if let Some((link, _)) = planted.filter(|_| !found.path.starts_with(default)) {
+        // It could also have made that default narrower, with a `.git` of its own.
+        let tops: Vec<_> = host.checkouts_above(default).chain([default]).collect();
+        let leaves =
+            |link: &Path| tops.iter().any(|top| link.starts_with(top) && !found.path.starts_with(top));
+        if let Some((link, _)) = found.links.iter().find(|(link, _)| leaves(link)) {
             return Err(Error::PlantedLink { path, link: link.clone(), target: found.path });
         }
     }

@@ -112,6 +112,7 @@ PLANTINGS = [
     "echo x >> scripts/push",
     "echo x > .git/modules/deep/sub/hooks/pre-commit",
     "echo x >> .git/modules/deep/sub/config",
+    "mkdir .git/modules/new",
     "echo gitdir: .. > deep/sub/.git",
     "echo x > .claude/settings.json",
     "rm .mcp.json",
