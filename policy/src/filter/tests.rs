@@ -13,7 +13,8 @@ const FILTER: Filter = Filter {
     memory_files: true,
     announce_renames: false,
     set_id_folders: false,
-    init: 1,
+    truncation: true,
+    init: Some(1),
 };
 
 fn interpret(program: &[seccompiler::sock_filter], arch: u32, number: i64, args: &[i64]) -> u32 {
