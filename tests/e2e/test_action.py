@@ -4,12 +4,13 @@ import json
 import re
 import shlex
 import shutil
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import yaml
-from harness import CHECKOUT, TOOLS, User, ok
+from harness import CHECKOUT, TOOLS, User, ok, wait_until
 from receipts import statement
 
 ACTION = yaml.safe_load((CHECKOUT / "action.yml").read_text())
@@ -45,6 +46,8 @@ class Runner:
         self.check_out(self.action)
         self.path = user.env["PATH"]
         self.key = user.sh("openssl genpkey -algorithm ed25519")
+        # Sent to the step's own process alone, as when it is cancelled, once the script has made `started`.
+        self.cancellation: signal.Signals | None = None
 
     def check_out(self, folder: Path) -> None:
         shutil.copytree(CHECKOUT / "images/action", folder / "images/action")
@@ -76,15 +79,19 @@ class Runner:
                 **{name: expand(value) for name, value in step["env"].items()},
             }
             cwd = self.user.workspace / expand(step.get("working-directory", "."))
-            done = self.user.call(*shlex.split(step["shell"].format(script)), env=env, cwd=cwd)
-            log += done.stderr + done.stdout
+            process = self.user.start(*shlex.split(step["shell"].format(script)), env=env, cwd=cwd)
+            if self.cancellation and step["id"] == "run":
+                wait_until((cwd / "started").exists)
+                process.send_signal(self.cancellation)
+            stdout, stderr = process.communicate(timeout=240)
+            log += stderr + stdout
             for line in files["GITHUB_OUTPUT"].read_text().splitlines():
                 name, value = line.split("=", 1)
                 context[f"steps.{step['id']}.outputs.{name}"] = value
-            if done.returncode:
+            if process.returncode:
                 break
         outputs = {name: expand(one["value"]) for name, one in ACTION["outputs"].items()}
-        return Ran(done.returncode, log, outputs, {name: path.read_text() for name, path in files.items()})
+        return Ran(process.returncode, log, outputs, {name: path.read_text() for name, path in files.items()})
 
 
 @pytest.fixture
@@ -130,6 +137,16 @@ def test_a_jobs_text_is_no_command_and_no_markup(runner: Runner) -> None:
     assert ran.commands() == []
     heading, *rest = filter(None, ran.files["GITHUB_STEP_SUMMARY"].splitlines())
     assert heading.endswith("exit code 3") and all(line.startswith("    ") for line in rest)
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM], ids=lambda sent: sent.name)
+def test_a_cancelled_step_ends_its_job_before_commands_resume(runner: Runner, sent: signal.Signals) -> None:
+    runner.cancellation = sent
+    ran = runner.uses(run="trap '' TERM; touch started; sleep 10; echo ::error::late; touch late")
+    assert ran.code == 128 + (signal.SIGKILL if sent == signal.SIGTERM else sent), ran.log
+    assert ran.commands() == [] and not (runner.user.workspace / "late").exists()
+    assert bool(ran.outputs["receipt"]) == (sent == signal.SIGINT)
+    assert not list(runner.temp.glob("th-run.*/state"))
 
 
 def test_the_command_files_stay_shut_under_a_wide_grant(runner: Runner) -> None:
