@@ -92,6 +92,22 @@ def test_grants_reach_th_and_slips_do_not(root: User) -> None:
             slip()
     with pytest.raises(PoolLost, match="missing.toml"):
         run(["true"], policy="missing.toml")
+    with pytest.raises(PoolLost, match="--policy"):
+        run(["true"], policy="")
+
+
+def test_a_submitted_job_keeps_its_pool() -> None:
+    assert Pool(1).submit(echo(1)).result().stdout == "1\n"
+
+
+def test_a_ray_node_serves_under_an_allowlist(root: User) -> None:
+    from th_sandbox.ray import Worker  # Slow to import.
+
+    worker = Worker(1, {"policy": root.write("only.toml", 'allow-executable = ["echo"]')})
+    with worker.pool:
+        assert worker.start() == th_sandbox.public_key()
+        allowed, other = worker.run([echo(1), Job(["true"])])
+    assert allowed.stdout == "1\n" and isinstance(other, Refused)
 
 
 def test_map_keeps_order_and_reads_only_a_little_ahead(pool: Pool) -> None:

@@ -45,7 +45,10 @@ class Pool:
 
     def submit(self, job: Job) -> Future[Result]:
         """Starts a job. It blocks while the pipe to `th` is full."""
-        return self._batch.submit(job)
+        future = self._batch.submit(job)
+        # Collecting the pool kills its jobs, so each holds on to it.
+        future.add_done_callback(lambda _: self)
+        return future
 
     def run(self, args: Sequence[StrPath], *, check: bool = False, **options: Unpack[JobOptions]) -> Result:
         """Runs one job. A refusal raises, and with `check` so does a job that did not pass."""
@@ -131,7 +134,8 @@ def command_line(jobs: int, options: PoolOptions) -> list[str]:
     if unknown := options.keys() - PoolOptions.__annotations__.keys():
         raise TypeError(f"a Pool takes no {sorted(unknown)}. It takes {list(PoolOptions.__annotations__)}")
     argv = [binary.find(options.get("th")), "batch", "--quiet", "--envelope", f"--jobs={jobs}"]
-    if policy := options.get("policy"):
+    # An empty name, as from a variable that is not set, is for `th` to refuse.
+    if (policy := options.get("policy")) is not None:
         argv.append(f"--policy={os.fspath(policy)}")
     for name in ("ro", "rw", "hide", "flags"):
         words = cast(Sequence[StrPath], options.get(name, ()))

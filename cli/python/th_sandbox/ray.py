@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .job import Error, Job, PoolLost, Result
+from .job import Error, Job, PoolLost, Refused, Result
 from .pool import Pool, PoolOptions
 from .receipts import public_key
 
@@ -31,12 +31,20 @@ class Worker:
 
     def __init__(self, jobs: int, options: PoolOptions) -> None:
         self.pool = Pool(jobs, **options)
-        self.th = options.get("th")
+        self.options = options
 
     def start(self) -> str:
         """The public key, once a first job has shown that this node can run any."""
-        self.pool.run(["true"], purpose="check this node", check=True)
-        return public_key(th=self.th)
+        try:
+            check(self.pool)
+        except Refused:
+            # A policy's allowlist need not have `true`. An unfit node refuses it without the policy too.
+            plain = self.options.copy()
+            if plain.pop("policy", None) is None:
+                raise
+            with Pool(1, **plain) as pool:
+                check(pool)
+        return public_key(th=self.options.get("th"))
 
     def run(self, jobs: list[Job]) -> list[Result | Error]:
         return list(self.pool.map(jobs, return_errors=True))
@@ -161,6 +169,10 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def check(pool: Pool) -> None:
+    pool.run(["true"], purpose="check this node", check=True)
 
 
 def chunks(jobs: Iterable[Job]) -> Iterator[Chunk]:
