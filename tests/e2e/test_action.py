@@ -79,7 +79,9 @@ class Runner:
                 **{name: expand(value) for name, value in step["env"].items()},
             }
             cwd = self.user.workspace / expand(step.get("working-directory", "."))
-            process = self.user.start(*shlex.split(step["shell"].format(script)), env=env, cwd=cwd)
+            # Bash cannot trap a signal that whoever started the tests ignores.
+            shell = ("/usr/bin/env", "--default-signal", *shlex.split(step["shell"].format(script)))
+            process = self.user.start(*shell, env=env, cwd=cwd)
             if self.cancellation and step["id"] == "run":
                 wait_until((cwd / "started").exists)
                 process.send_signal(self.cancellation)
