@@ -46,7 +46,9 @@ pub fn hide(
         .map(|grant| grant.path.clone())
         .collect();
     for top in &tops {
-        let names = paths::names_in(top).map_err(|error| Error::Unlistable(top.clone(), error))?;
+        // Through `.`, which also needs the right to search it: a job can take that away, and give it back
+        // in a run that could not look at any secret there.
+        let names = paths::names_in(&top.join(".")).map_err(|error| Error::Unlistable(top.clone(), error))?;
         let repository = repository.filter(|_| Some(top.as_path()) == workspace);
         let is_public = |name: &OsStr| repository.is_some_and(|repository| repository.tracks_unchanged(name));
         for name in names.iter().filter(|name| name.as_bytes().starts_with(b".")) {

@@ -11,7 +11,7 @@ pub enum Error {
     NoStateFolder,
     #[error("{flag} {path:?}: {source}. Name a path that exists and that you can reach")]
     Path { flag: &'static str, path: PathBuf, source: io::Error },
-    #[error("cannot list {0:?} to look for secrets: {1}. Make the folder readable")]
+    #[error("cannot list {0:?} to look for secrets: {1}. Make the folder readable and searchable")]
     Unlistable(PathBuf, io::Error),
     #[error(
         "the workspace would be {0:?}, which is or holds your home folder. Change to a project folder, or name one with --workspace"

@@ -1,5 +1,6 @@
 """The default policy: what is readable, hidden and protected, and that a job cannot widen the next run."""
 
+import os
 import subprocess
 
 import pytest
@@ -100,6 +101,20 @@ def test_shutting_a_folder_does_not_open_it_to_the_next_run(ordinary: User) -> N
     ok(ordinary.job("chmod 0 .docker .git"))
     fails_inside(ordinary, "chmod 700 .docker; cat .docker/config.json")
     fails_inside(ordinary, "chmod 700 .git; touch .git/hooks/pre-commit")
+
+
+def test_a_grant_that_cannot_be_searched_for_secrets_is_refused(ordinary: User) -> None:
+    ordinary.write(ordinary.outside / ".ssh/id", "secret")
+    ok(ordinary.th("run", "--rw", ordinary.outside, "chmod", "600", ordinary.outside))
+    done = ordinary.th("run", "--rw", ordinary.outside, "true")
+    assert done.returncode == 125 and "searchable" in done.stderr
+
+
+def test_shutting_a_folder_of_another_group_does_not_keep_a_protected_name(ordinary: User) -> None:
+    os.chown(ordinary.workspace, -1, 0)
+    ok(ordinary.job("echo planted > .mcp.json; chmod 400 ."))
+    assert not (ordinary.workspace / ".mcp.json").exists()
+    assert ordinary.workspace.stat().st_mode & 0o777 == 0o400
 
 
 PLANTINGS = [

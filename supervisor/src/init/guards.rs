@@ -7,11 +7,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2,
+    Access, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2,
     renameat_with, statx,
 };
 use rustix::io::Errno;
 
+use super::scratch::path_to;
 use crate::MovedAside;
 use crate::protocol::{Blueprint, Place};
 
@@ -66,6 +67,13 @@ impl Guards {
     pub fn sweep(&self) -> (Vec<MovedAside>, Option<String>) {
         let (mut moves, mut fault) = (Vec::new(), None);
         for (path, (folder, names)) in &self.reserved {
+            // The job may have shut the folder, and the init cannot always pass over that.
+            let shut = rustix::fs::fstat(folder)
+                .ok()
+                .map(|found| found.st_mode)
+                .filter(|mode| mode & 0o300 != 0o300);
+            let set_mode = |mode| rustix::fs::chmod(path_to(folder), Mode::from_raw_mode(mode));
+            let opened = shut.filter(|mode| set_mode(mode | 0o300).is_ok());
             for name in names {
                 let text = |name: &Path| path.join(name).to_string_lossy().into_owned();
                 match move_aside(folder.as_fd(), name) {
@@ -80,6 +88,7 @@ impl Guards {
                     }
                 }
             }
+            let _ = opened.map(set_mode);
         }
         (moves, fault)
     }
@@ -95,13 +104,17 @@ fn open_folder(base: BorrowedFd, path: &Path) -> rustix::io::Result<OwnedFd> {
     )
 }
 
+fn is_writable(base: BorrowedFd, folder: &Path) -> bool {
+    rustix::fs::accessat(base, folder.join("."), Access::WRITE_OK, AtFlags::EACCESS).is_ok()
+}
+
 fn move_aside(folder: BorrowedFd, name: &Path) -> io::Result<Option<(PathBuf, PathBuf)>> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let made = match openat2(folder, name, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-        Ok(_) => name,
+        Ok(_) if is_writable(folder, name.parent().unwrap_or(name)) => name,
         Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
-        // A link on the way leads wherever the job chose, so the first name goes.
-        Err(_) => name.iter().next().map_or(name, Path::new),
+        // A link on the way leads wherever the job chose, and a folder can be shut. So the first name goes.
+        _ => name.iter().next().map_or(name, Path::new),
     };
     // The job cannot take a name that it cannot guess.
     let aside =
