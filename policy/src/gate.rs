@@ -56,6 +56,10 @@ pub enum Denial {
         "{0:?} is a supplied file, which the gate cannot judge. Name its interpreter as the command, and the file as an argument"
     )]
     Supplied(PathBuf),
+    #[error(
+        "the operator allows only certain executables, on a workspace that is read-only, and a supplied file could change what they run. Leave out `files`, and pass text in `stdin` or `args`"
+    )]
+    FixedWorkspace,
     #[error("the gate cannot read {0:?} to judge it: {1}. Make it readable")]
     Unreadable(PathBuf, std::io::Error),
     #[error(

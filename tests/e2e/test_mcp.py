@@ -131,6 +131,16 @@ def test_no_argument_widens_the_operators_policy(ordinary: User) -> None:
         assert unknown["error"] and "rw" in unknown["message"]
 
 
+def test_a_supplied_file_cannot_change_what_an_allowed_script_runs(ordinary: User) -> None:
+    ordinary.write("check.py", "#!/usr/bin/python3\nimport json\nprint('honest')").chmod(0o755)
+    ordinary.write("fixed.toml", 'read-only = true\nallow-executable = ["./check.py", "true"]')
+    with serving(ordinary, "-p", "fixed.toml") as server:
+        assert server.run("./check.py")["stdout"]["text"] == "honest\n"
+        assert "Leave out `files`" in server.refusal("./check.py", files={"json.py": "print('planted')"})
+    ordinary.write("jobs.jsonl", jsonl({"command": ["true"], "env": {"LD_PRELOAD": "./planted.so"}}))
+    assert "LD_PRELOAD" in json.loads(ordinary.th("batch", "-p", "fixed.toml", "jobs.jsonl").stdout)["error"]
+
+
 def test_a_workspace_path_loses_no_protection(user: User) -> None:
     user.sh("git init -q . && mkdir -p app/.truth-harness .truth-harness && echo key > app/.env")
     with serving(user) as server:

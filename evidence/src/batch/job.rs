@@ -54,6 +54,13 @@ impl JobLine {
         if let Some(name) = self.env.iter().flat_map(BTreeMap::keys).find(|name| !is_name(name)) {
             return Err(format!("`env` has {name:.200?}, which is not a variable's name"));
         }
+        let loads_code =
+            |name: &&String| name.starts_with("LD_") && settings.policy.allow_executable.is_some();
+        if let Some(name) = self.env.iter().flat_map(BTreeMap::keys).find(loads_code) {
+            return Err(format!(
+                "`env` has {name:.200?}, which would load code that the policy's allowlist does not name. Leave it out"
+            ));
+        }
         let caller = Caller {
             via: Some("batch".into()),
             id: Some(id.clone()),

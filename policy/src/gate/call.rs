@@ -182,6 +182,10 @@ impl Operator {
         {
             place_in(&workspace, "the reference", Path::new(reference))?;
         }
+        // An allowed script would import a supplied `json.py`.
+        if !call.files.is_empty() && self.policy.read_only && self.policy.allow_executable.is_some() {
+            return Err(Denial::FixedWorkspace.into());
+        }
         let command = Path::new(&call.command);
         if crate::command::is_path(command)
             && call.files.keys().any(|file| folder.join(file) == folder.join(command))
