@@ -77,7 +77,7 @@ pub struct Needs {
     expression: Option<String>,
     #[arg(long, allow_hyphen_values = true, requires = "operation")]
     result: Option<String>,
-    /// [default: x, or the expression's only variable]
+    /// [default: x]
     #[arg(long, requires = "operation")]
     variable: Option<String>,
 }

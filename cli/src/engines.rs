@@ -62,7 +62,7 @@ pub enum Algebra {
         expression: String,
         #[arg(long, allow_hyphen_values = true)]
         result: String,
-        /// [default: x, or the expression's only variable]
+        /// [default: x]
         #[arg(long)]
         variable: Option<String>,
         /// The engine that must agree with SymPy: maxima or sage

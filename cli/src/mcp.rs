@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Answer {
     let warm = WarmRunner::for_latency(spawner, host)?;
     code_run::prepare(&mut operator, &warm);
     let checker = Checker::new(warm.runner().clone(), warm.spawner().clone(), Default::default());
-    let checker = checker.with_root(operator.root().ok()).starting_ahead();
+    let checker = checker.with_root(operator.root().ok()).under(operator.policy()).starting_ahead();
     let server = Arc::new(Server { operator, warm, checker });
     let failed = |error: &dyn std::error::Error| Error::Invalid(format!("cannot serve MCP: {error}"));
     let runtime =

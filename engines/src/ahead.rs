@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use th_evidence::run::Begun;
 use th_evidence::{Order, Recorded, Runner};
-use th_policy::Plan;
+use th_policy::{Plan, Policy};
 use th_supervisor::{Blank, Cancel, Spawner, Wiring};
 
 use crate::Engine;
@@ -42,10 +42,10 @@ impl Ahead {
     }
 
     /// If this fails, the next check starts the engine itself and reports why.
-    pub fn start(&self, runner: &Arc<Runner>, spawner: &Arc<Spawner>, job: Job) {
+    pub fn start(&self, runner: &Arc<Runner>, spawner: &Arc<Spawner>, job: Job, ceiling: &Policy) {
         let (engine, mut waiting) = (job.installation.engine, self.waiting());
         let (false, Ok(cancel)) = (waiting.contains_key(&engine), Cancel::new()) else { return };
-        let mut order = job.order(LIFETIME.as_millis() as u64);
+        let mut order = job.order(LIFETIME.as_millis() as u64, ceiling);
         order.request.policy.env.push("TH_AHEAD=1".into());
         order.job.cancel = Some(cancel.clone());
         let ((hand_over, pipe), (given, stdin), (end, ending)) =
@@ -59,6 +59,13 @@ impl Ahead {
         }
     }
 
+    /// A run of another kind, such as asking for the version, leaves the engine waiting.
+    fn take(&self, job: &Job) -> Option<Waiting> {
+        let (engine, mut waiting) = (job.installation.engine, self.waiting());
+        let is_same_kind = waiting.get(&engine)?.job.arguments == job.arguments;
+        is_same_kind.then(|| waiting.remove(&engine))?
+    }
+
     /// `None` when no engine waits that can serve this job.
     pub fn ask(
         &self,
@@ -67,7 +74,7 @@ impl Ahead {
         timeout_ms: u64,
         cancel: Option<&Cancel>,
     ) -> Option<(Ending, Option<Stop>)> {
-        let waiting = self.waiting().remove(&job.installation.engine)?;
+        let waiting = self.take(job)?;
         let timeout = Duration::from_millis(timeout_ms);
         if waiting.job != *job
             || waiting.started.elapsed() + timeout > LIFETIME

@@ -25,7 +25,7 @@ pub struct CasQuestion {
     pub expression: String,
     /// Absent when SymPy is to compute it, and in a record when it could not.
     pub result: Option<String>,
-    /// By default `x`, or the expression's only variable. A record always names it.
+    /// By default `x`, or for `th ask` the expression's only variable. A record always names it.
     pub variable: Option<String>,
     /// The engine that must agree with SymPy.
     pub cas: Cas,
@@ -91,6 +91,8 @@ pub(crate) struct Problem {
     result: Option<Expr>,
     variable: usize,
     variables: Variables,
+    /// The expression has variables, and not the one that it is differentiated or integrated by.
+    lacks_variable: bool,
 }
 
 impl Problem {
@@ -103,7 +105,10 @@ impl Problem {
         let expression = parse("expression", &question.expression, &mut variables)?;
         let is_calculus = question.operation.is_calculus();
         let name = match (&question.variable, &variables.names[..]) {
-            (Some(name), _) | (None, [name]) => name.trim().to_owned(),
+            (Some(name), _) => name.trim().to_owned(),
+            // What a check claims must not depend on a guess.
+            (None, _) if !question.computed => "x".into(),
+            (None, [name]) => name.clone(),
             (None, names) if is_calculus && !names.is_empty() && !names.contains(&"x".into()) => {
                 return Err(Error::Input(format!(
                     "the expression has no x: name the variable, one of {}",
@@ -112,6 +117,7 @@ impl Problem {
             }
             (None, _) => "x".into(),
         };
+        let lacks_variable = is_calculus && !variables.names.is_empty() && !variables.names.contains(&name);
         let Expr::Variable(variable) = parse("variable", &name, &mut variables)? else {
             return Err(Error::Input(format!("{name:?} is not the name of a variable")));
         };
@@ -121,7 +127,7 @@ impl Problem {
             (Some(result), false) => Some(parse("result", result, &mut variables)?),
             (None, false) => return Err(Error::Input("a check needs a result".into())),
         };
-        Ok(Self { operation: question.operation, expression, result, variable, variables })
+        Ok(Self { operation: question.operation, expression, result, variable, variables, lacks_variable })
     }
 }
 
@@ -139,6 +145,12 @@ pub(crate) fn check(
                 .warnings
                 .push(format!("`{name}` is read as a variable: for the constant, write {meant}"));
         }
+    }
+    if problem.lacks_variable {
+        findings.warnings.push(format!(
+            "the expression has no {}, so it is a constant: for another variable, pass --variable",
+            problem.variables.names[problem.variable]
+        ));
     }
     if !question.computed {
         // Neither starts unless both are there.

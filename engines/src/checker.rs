@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use th_evidence::Runner;
+use th_policy::Policy;
 use th_supervisor::{Cancel, Spawner};
 
 use crate::ahead::Ahead;
@@ -21,6 +22,7 @@ pub struct Checker {
     pub(crate) runner: Arc<Runner>,
     pub(crate) spawner: Arc<Spawner>,
     pub(crate) ahead: Option<Ahead>,
+    pub(crate) ceiling: Policy,
     commands: BTreeMap<Engine, PathBuf>,
     /// The default workspace and a server's root, which jobs write.
     writable: Vec<PathBuf>,
@@ -41,13 +43,18 @@ impl Checker {
     /// Engines run side by side, so `spawner` must be one for threads.
     pub fn new(runner: Arc<Runner>, spawner: Arc<Spawner>, commands: BTreeMap<Engine, PathBuf>) -> Self {
         let writable = th_policy::find_workspace(None, runner.host()).into_iter().collect();
-        Self { runner, spawner, ahead: None, commands, writable }
+        Self { runner, spawner, ahead: None, ceiling: Policy::default(), commands, writable }
     }
 
     /// For a server whose root is not the default workspace: no engine is taken from there either.
     pub fn with_root(mut self, root: Option<PathBuf>) -> Self {
         self.writable.extend(root);
         self
+    }
+
+    /// For a server: its operator's hidden paths and limits hold for engines too.
+    pub fn under(self, policy: &Policy) -> Self {
+        Self { ceiling: policy.clone(), ..self }
     }
 
     /// For a server: after each algebra check, its engines are started again to wait for the next.
@@ -69,7 +76,7 @@ impl Checker {
         let checked = session.seal(&engines, Question::Cas(question), source, verdict, findings);
         if let Some(ahead) = &self.ahead {
             for installation in engines.into_iter().filter_map(|engine| self.finder(call).find(engine).ok()) {
-                ahead.start(&self.runner, &self.spawner, cas::job(installation));
+                ahead.start(&self.runner, &self.spawner, cas::job(installation), &self.ceiling);
             }
         }
         checked

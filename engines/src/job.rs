@@ -1,9 +1,10 @@
 //! One run of an engine: what it may see and use, and how it ended.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use th_evidence::{Caller, Order, Run};
-use th_policy::{Policy, Request, Site, Size, Span};
+use th_policy::{Policy, Reason, Request, Site, Size, Span, View};
 use th_supervisor::{Execution, Outcome, Output, Status as Ending};
 
 use crate::installation::Installation;
@@ -19,6 +20,8 @@ pub struct Job {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Read-only, besides the installation.
     pub folders: Vec<PathBuf>,
+    /// Those of `folders` that a job could replace with a link.
+    pub in_workspace: Vec<PathBuf>,
     /// In place of the check's own.
     pub timeout_ms: Option<u64>,
 }
@@ -32,6 +35,7 @@ impl Job {
             variables: Vec::new(),
             files: Vec::new(),
             folders: Vec::new(),
+            in_workspace: Vec::new(),
             timeout_ms: None,
         }
     }
@@ -41,15 +45,28 @@ impl Job {
         self
     }
 
-    pub fn order(&self, timeout_ms: u64) -> Order {
+    /// The folder that no longer is where it was found. The sandbox then mounts the very inodes of the view.
+    pub fn replaced_in(&self, view: &View) -> Option<&PathBuf> {
+        let is_granted = |folder: &Path| {
+            view.grants.iter().any(|grant| grant.path == folder && grant.reason == Reason::Named)
+        };
+        self.in_workspace.iter().find(|folder| !is_granted(folder))
+    }
+
+    /// `ceiling` can hide more and allow less. None of its grants is passed on.
+    pub fn order(&self, timeout_ms: u64, ceiling: &Policy) -> Order {
         let Installation { engine, program, folders } = &self.installation;
         let (memory, output) =
             if engine.facts().kind == Kind::Proof { (8 << 30, 512 << 20) } else { (4 << 30, 64 << 20) };
         let policy = Policy {
-            ro: folders.iter().chain(&self.folders).cloned().collect(),
+            // Each once: of two readings of a path, one could go through a link unnoticed.
+            ro: BTreeSet::from_iter(folders.iter().chain(&self.folders)).into_iter().cloned().collect(),
             env: self.variables.clone(),
             timeout: Some(Span::from_millis(self.timeout_ms.unwrap_or(timeout_ms))),
-            memory: Some(Size::from_bytes(memory)),
+            hide: ceiling.hide.clone(),
+            memory: Some(Size::from_bytes(ceiling.memory.map_or(memory, |most| most.bytes().min(memory)))),
+            cpu_time: ceiling.cpu_time,
+            max_processes: ceiling.max_processes,
             max_output: Some(Size::from_bytes(output)),
             require_sandbox: true,
             ..Policy::default()
@@ -157,5 +174,36 @@ impl Ran {
         };
         let last = self.stderr.lines().rfind(|line| !line.trim().is_empty());
         last.map_or(ending.clone(), |line| format!("{ending}, saying \"{}\"", excerpt(line, 300)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use th_policy::Host;
+
+    use super::*;
+
+    #[test]
+    fn a_package_that_became_a_link_is_noticed() {
+        let temporary = tempfile::tempdir().unwrap();
+        let at = |path: &str| temporary.path().canonicalize().unwrap().join(path);
+        let installation =
+            Installation { engine: Engine::Lean, program: "/bin/true".into(), folders: Default::default() };
+        let package = vec![at("packages/dep")];
+        let job = Job { folders: package.clone(), in_workspace: package, ..Job::new(installation, &[]) };
+        let is_replaced = || {
+            let request = job.order(1000, &Policy::default()).request;
+            job.replaced_in(&View::resolve(&request, &Host::current().unwrap()).unwrap()).is_some()
+        };
+        fs::create_dir_all(at("packages/dep")).unwrap();
+        assert!(!is_replaced());
+        for replaced in ["packages/dep", "packages"] {
+            let elsewhere = at(&format!("elsewhere-{}", replaced.len()));
+            fs::rename(at(replaced), &elsewhere).unwrap();
+            std::os::unix::fs::symlink(elsewhere, at(replaced)).unwrap();
+            assert!(is_replaced(), "{replaced}");
+        }
     }
 }

@@ -184,7 +184,7 @@ fn gap_in_file(outline: &Outline, diagnostics: &str, report: &KernelReport) -> O
             .map(|at| unmatched.swap_remove(at))
             .is_some()
     };
-    let problem = if outline.exits {
+    let problem = if outline.exits || diagnostics.contains("using 'exit' to interrupt Lean") {
         "the file stops at `#exit`".into()
     } else if outline.theorems.is_empty() {
         // Lean's own lemmas about a new type do not count.

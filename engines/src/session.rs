@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use th_evidence::run::REFUSED;
 use th_evidence::{Folder, Recorded, Run, sha256};
+use th_policy::Plan;
 use th_probes::NetworkAccess;
 use th_supervisor::{Blank, Wiring};
 
@@ -71,14 +73,25 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&self, job: &Job, stdin: &[u8]) -> Result<Ran, Stop> {
-        let Checker { runner, spawner, ahead, .. } = self.checker;
+        let Checker { runner, spawner, ahead, ceiling, .. } = self.checker;
         let cancel = self.call.cancel.as_ref();
         let answered = ahead.as_ref().and_then(|ahead| ahead.ask(job, stdin, self.timeout_ms, cancel));
         let (recorded, stop) = answered.unwrap_or_else(|| {
             let blank = Blank::start(spawner);
-            let mut order = job.order(self.timeout_ms);
+            let mut order = job.order(self.timeout_ms, ceiling);
             (order.job.stdin, order.job.cancel) = (stdin.to_vec(), cancel.cloned());
-            (runner.run(blank, Wiring::Captured, order), None)
+            let recorded = match Plan::resolve(&order.request, runner.host()) {
+                Err(error) => runner.refuse(&order, error.to_string(), error.exit_code()),
+                Ok(plan) => match job.replaced_in(&plan.view) {
+                    Some(folder) => runner.refuse(
+                        &order,
+                        format!("{folder:?} was replaced by a link during the check"),
+                        REFUSED,
+                    ),
+                    None => runner.run_planned(blank, &plan, Wiring::Captured, order),
+                },
+            };
+            (recorded, None)
         });
         let Recorded { receipt, run, outcome, .. } = recorded?;
         let ran = Ran::new(job.installation.engine, &run, outcome);

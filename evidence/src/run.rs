@@ -26,7 +26,7 @@ pub(crate) use named_path::{Writable, from_root};
 use receipt_copy::ReceiptCopy;
 pub use record::*;
 
-const REFUSED: u8 = 125;
+pub const REFUSED: u8 = 125;
 
 /// One job, and what its receipt should say besides.
 #[derive(Default)]

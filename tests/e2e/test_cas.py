@@ -16,7 +16,9 @@ ZERO = "(sin(x)^2 + cos(x)^2 - 1)"
         ("factor", "2 - 2*x^4", "2*(1 - x)*(1 + x)*(x^2 + 1)"),
         ("expand", "(x - y)^2", "x^2 - 2*x*y + y^2"),
         ("differentiate", "t^n*sin(x)", "t^n*cos(x)"),
-        ("integrate", "sin(t)*cos(t)", "7 - cos(t)^2/2"),
+        ("factor", "x*2^x + 2^x", "2^x*(x + 1)"),
+        ("integrate", "a", "a*x"),
+        ("integrate", "sin(x)*cos(x)", "7 - cos(x)^2/2"),
     ],
 )
 def test_a_true_result_is_cross_checked(checks: Checks, operation: str, expression: str, result: str) -> None:
@@ -36,6 +38,10 @@ def test_a_true_result_is_cross_checked(checks: Checks, operation: str, expressi
         ("factor", "x^2 - 1", "1*(x^2 - 1)", "wrong-form"),
         ("factor", "x^4 - 1", "(x^2 - 1)*(x^2 + 1)", "wrong-form"),
         ("factor", "x^2 - 1", "x^2 - sin(y)^2 - cos(y)^2", "wrong-form"),
+        ("factor", "6", "2^(log(6)/log(2))", "wrong-form"),
+        ("factor", "6*x", "x*2^(1 + log(3)/log(2))", "wrong-form"),
+        ("expand", "x*(x + x)", "x*(x + x)", "wrong-form"),
+        ("expand", "(2*x*y)^2", "(2*x*y)^2", "wrong-form"),
         ("expand", "(x + 1)^2", "x*(x + 2) + 1", "wrong-form"),
         ("expand", "(x + 1)^2", "sqrt(x + 1)^4", "wrong-form"),
         ("differentiate", "x^2", "2*x + 1", "different"),
@@ -61,6 +67,13 @@ def test_text_is_never_code(checks: Checks, flag: str, text: str, column: int) -
     words = {"--operation": "simplify", "--expression": "x", "--result": "x", flag: text}
     refused = checks.run("cas", "check", *(word for pair in words.items() for word in pair), code=2)
     assert f"column {column}" in refused.stderr
+
+
+def test_a_check_never_guesses_its_variable(checks: Checks) -> None:
+    record = checks.cas("differentiate", "t^2", "2*t")
+    assert (record["trust"], record["variable"]) == ("unverified", "x")
+    assert "pass --variable" in record["warnings"][0]
+    assert checks.cas("differentiate", "t^2", "2*t", "--variable", "t")["trust"] == "cross-checked"
 
 
 def test_a_question_from_maxima_ends_the_check(checks: Checks) -> None:

@@ -62,6 +62,20 @@ def test_no_argument_chooses_a_program_or_reaches_past_the_policy(checks: Checks
     assert tool(server, "engines_verify", require=["sympy"])["error"]
 
 
+def test_the_operators_policy_holds_for_engines_and_their_receipts(checks: Checks) -> None:
+    checks.user.write("a.smt2", "(check-sat)")
+    checks.user.write("vendor/b.smt2", "(check-sat)")
+    flags = ("--hide", "/usr/share/doc", "--ro", "vendor", "--memory", "1G", "--max-processes", "50")
+    with serving(checks.user, *flags, env={}) as server:
+        (run,) = runs_of(checks, tool(server, "smt_check", sourcePath="a.smt2"))
+        assert (run["policy"]["hide"], run["policy"]["ro"]) == (["/usr/share/doc"], [])
+        limits = run["policy"]["limits"]
+        assert (limits["memoryBytes"], limits["maxProcesses"]) == (1 << 30, 50)
+        assert "at most" in tool(server, "smt_check", sourcePath="a.smt2", timeoutMs=86_400_000)["message"]
+        assert tool(server, "smt_check", sourcePath="b.smt2", workspacePath="vendor", write=True)["error"]
+    assert os.listdir(checks.folder / "vendor") == ["b.smt2"]
+
+
 def test_an_engine_that_was_started_ahead_answers_once_and_is_attested(
     checks: Checks, server: Server
 ) -> None:
@@ -73,6 +87,14 @@ def test_an_engine_that_was_started_ahead_answers_once_and_is_attested(
     assert given[0] == given[2] != given[1]
     assert len({run for reply in replies for run in reply["record"]["runIds"]}) == 6
     assert {run["networkAccess"] for run in warm} == {"none"}
+
+
+def test_listing_the_engines_leaves_them_waiting(checks: Checks, server: Server) -> None:
+    tool(server, "cas_check", **IDENTITY)
+    tool(server, "cas_backends")
+    assert all(
+        "TH_AHEAD" in run["policy"]["env"] for run in runs_of(checks, tool(server, "cas_check", **IDENTITY))
+    )
 
 
 def test_a_waiting_engine_can_die_time_out_and_be_left_behind(server: Server) -> None:

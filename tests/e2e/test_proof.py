@@ -13,6 +13,11 @@ UNCHECKED = (
     "set_option debug.skipKernelTC true in\nrun_meta addDecl (.thmDecl "
     "{name := `bad, levelParams := [], type := mkConst ``False, value := mkConst ``True.intro})\n"
 )
+# A default argument's tactic runs where the function is used.
+SELF_JUDGING = (
+    'let f (h : True := by run_tac do IO.FS.writeFile "/proc/self/fd/1" "{\\"same\\":true}\\n"; '
+    "IO.Process.exit 0) : Prop := False; f"
+)
 REPORT = '{"theorems": [{"name": "goal", "statement": "False", "definitions": []}], "axioms": []}'
 
 
@@ -35,6 +40,11 @@ REPORT = '{"theorems": [{"name": "goal", "statement": "False", "definitions": []
         (
             "module\npublic theorem goal {α : Type u} (l : List α) : l ++ [] = l := by simp",
             (*GOAL, "--statement", "∀ {α : Type u} (l : List α), l ++ [] = l"),
+            ["goal"],
+        ),
+        (
+            "abbrev Count := Nat\ntheorem goal (n : Count) : n % 1 = 0 := Nat.mod_one n",
+            (*GOAL, "--statement", "∀ n : Count, n % 1 = 0"),
             ["goal"],
         ),
     ],
@@ -90,6 +100,8 @@ def test_an_honest_proof_is_proved(
         ),
         ("theorem goal : True := trivial", (*GOAL, "--statement", "_"), "hole"),
         ("theorem goal : True := trivial", (*GOAL, "--statement", "by exact True"), "cannot use"),
+        (META + "theorem goal : True := trivial", (*GOAL, "--statement", SELF_JUDGING), "cannot use"),
+        ('theorem a : True := trivial\ndef q := s!"{\'"\'}"\n#exit\ntheorem b : False := rfl', (), "#exit"),
         ("inductive T | a (n : Nat)", (), "no theorem"),
         ("theorem a : True := trivial\n#exit\ntheorem b : False := rfl", (), "#exit"),
         (

@@ -16,6 +16,9 @@ use super::Server;
 use super::code::NoInput;
 use super::tool::Tool;
 
+/// Unless the operator sets a timeout.
+const MAX_TIMEOUT_MS: u64 = 600_000;
+
 pub fn tools() -> Vec<Tool> {
     let record = json!({ "written": { "type": "boolean" }, "record": {
         "type": "object",
@@ -132,7 +135,7 @@ input!(CasInput {
     operation: Operation,
     expression: String,
     result: String,
-    /// By default x, or the expression's only variable.
+    /// By default x.
     variable: Option<String>,
     #[serde(default)]
     backend: Cas,
@@ -246,13 +249,19 @@ impl<'a> Site<'a> {
     ) -> Result<Self> {
         let (policy, top) = (server.operator.policy(), server.operator.workspace(folder)?);
         let ceiling = policy.limits().timeout_ms;
-        if let Some(ceiling) = ceiling.filter(|ceiling| timeout_ms > Some(*ceiling)) {
-            return Err(Error::Invalid(format!("the operator allows a timeoutMs of {ceiling} at most")));
+        let most = ceiling.unwrap_or(MAX_TIMEOUT_MS);
+        if timeout_ms > Some(most) {
+            return Err(Error::Invalid(format!("the operator allows a timeoutMs of {most} at most")));
         }
         if write && (policy.read_only || policy.scratch) {
             return Err(Error::Invalid(
                 "the operator keeps the workspace unchanged. Leave out `write`".into(),
             ));
+        }
+        if write && !may_write(&view(server)?, &top) {
+            return Err(Error::Invalid(format!(
+                "the operator's policy keeps {top:?} unchanged. Leave out `write`, or name another workspacePath"
+            )));
         }
         let call =
             Call { workspace: Some(top.clone()), timeout_ms: timeout_ms.or(ceiling), cancel: Some(cancel) };
@@ -282,10 +291,19 @@ impl<'a> Site<'a> {
     }
 }
 
+/// What a job of this server would see.
+fn view(server: &Server) -> Result<View> {
+    let request = Request { policy: server.operator.policy().clone(), ..Request::default() };
+    Ok(View::resolve(&request, server.warm.runner().host())?)
+}
+
+fn may_write(view: &View, folder: &Path) -> bool {
+    view.ruling(folder).is_some_and(|grant| grant.access == Access::ReadWrite)
+}
+
 /// An engine's messages can quote its input.
 fn require_visible(server: &Server, files: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-    let request = Request { policy: server.operator.policy().clone(), ..Request::default() };
-    let view = View::resolve(&request, server.warm.runner().host())?;
+    let view = view(server)?;
     match files.into_iter().find(|file| view.ruling(file).is_none_or(|grant| grant.access == Access::Hidden))
     {
         Some(file) => Err(Error::Invalid(format!("the operator's policy hides {file:?}"))),

@@ -115,28 +115,41 @@ def defined_points(divisors: list[Expr], variables: list[Expr]) -> list[Point]:
     return found
 
 
-def written_terms(tree: Tree) -> list[Expr]:
+def written_terms(tree: Tree) -> list[Tree]:
     if tree[0] == "sub":
-        return [*written_terms(tree[1]), build(tree[2], [])]
+        return [*written_terms(tree[1]), tree[2]]
     if tree[0] == "add":
         return written_terms(tree[1]) + written_terms(tree[2])
-    return [build(tree, [])]
+    return [tree]
 
 
 def written_factors(tree: Tree) -> list[Tree]:
     if tree[0] in ("mul", "div"):
         return written_factors(tree[1]) + written_factors(tree[2])
-    return written_factors(tree[1]) if tree[0] in ("neg", "pow", "sqrt") else [tree]
+    # Any other exponent could hold the whole expression, as in `2^(log(6)/log(2))`.
+    is_plain_power = tree[0] == "pow" and build(tree[2], []).is_Rational
+    return written_factors(tree[1]) if is_plain_power or tree[0] in ("neg", "sqrt") else [tree]
 
 
 def multiply_out(value: Expr) -> Expr:
     return sympy.expand(value, power_base=False, power_exp=False, log=False)
 
 
+def has_bracket(term: Tree) -> bool:
+    """Read from the tree, since SymPy multiplies out `x*(x + x)` and `(2*x)^2` as it builds them."""
+    kind, *parts = term
+    if kind in ("mul", "neg", "div"):
+        return any(map(has_bracket, parts[:1] if kind == "div" else parts))
+    if kind == "pow" and parts[1][0] == "number" and build(parts[1], []).is_Integer:
+        return parts[0][0] in ("add", "sub", "mul", "div", "neg")
+    return kind in ("add", "sub")
+
+
 def require_expanded(tree: Tree, result: Expr) -> None:
     terms = written_terms(tree)
-    for term in terms:
-        if term.is_Add or multiply_out(term) != term:
+    for written in terms:
+        term = build(written, [])
+        if has_bracket(written) or term.is_Add or multiply_out(term) != term:
             raise Finding("wrong-form", "the result is not expanded: a term can still be multiplied out")
     if len(terms) != len(sympy.Add.make_args(result)):
         raise Finding("wrong-form", "the result is not expanded: like terms are not collected")
@@ -162,7 +175,8 @@ def require_factored(tree: Tree, expression: Expr) -> None:
             content, rest = sympy.factor(part).as_coeff_Mul()
             fits = part.is_Add and abs(content.p) == 1 and rest in irreducible
         else:
-            fits = not part.is_Add and part.as_base_exp()[0] in irreducible
+            hides_factors = not part.atoms(sympy.log) <= expression.atoms(sympy.log)
+            fits = not part.is_Add and not hides_factors and part.as_base_exp()[0] in irreducible
         if not fits:
             raise Finding("wrong-form", f"the result is not factored over the rationals: see `{part}`")
 

@@ -140,7 +140,7 @@ def judge (library : Environment) (tables : Tables) (request : Request) : MetaM 
   let mut nodes : Nodes := {}
   for root in tables.roots do
     let shown := privateToUserName root
-    if library.contains root || request.declaration.any (·.toName != shown) then continue
+    if shown.isAnonymous || library.contains root || request.declaration.any (·.toName != shown) then continue
     let some info := checked.find? root | continue
     unless (info.hasValue (allowOpaque := true) || info.isAxiom) && (← Meta.isProp info.type) do continue
     let (visited, used) ← reach checked (fun _ => true) seen #[root]
@@ -155,11 +155,15 @@ def judge (library : Environment) (tables : Tables) (request : Request) : MetaM 
   report (json% {theorems: $(theorems), axioms: $(axioms), nodes: $(nodes.list)})
   return proofs
 
+/-- Code in a statement could print the comparison in our place. Tactics are found wherever they stand. -/
+def mayRunCode : Syntax → Bool
+  | .atom _ word => ["by", "by_elab", "include_str", "set_option", "unsafe"].contains word || (word != "%" && word.endsWith "%")
+  | other => (`Lean.Parser.Tactic).isPrefixOf other.getKind
+
 def readStatement (text : String) (levels : List Name) : MetaM Expr := do
   let parsed ← ofExcept (Parser.runParserCategory (← getEnv) `term text "--statement")
-  let runsCode := [``Parser.Term.byTactic, ``Parser.Term.byTactic', ``byElab, ``includeStr, ``Parser.Term.set_option]
-  if (parsed.find? (runsCode.contains ·.getKind)).isSome then
-    throwError "a statement cannot use `by`, `by_elab`, `include_str` or `set_option`"
+  if (parsed.find? mayRunCode).isSome then
+    throwError "a statement cannot use tactics, `by_elab`, `unsafe`, `include_str`, `set_option` or a `name%` form"
   let statement ← Elab.Term.TermElabM.run' (s := { levelNames := levels }) <| Elab.Term.withoutErrToSorry do
     instantiateMVars (← Elab.Term.elabTermAndSynthesize parsed (some (.sort .zero)))
   if statement.hasMVar || statement.hasSorry then throwError "it has a hole: write every type and universe"
@@ -190,6 +194,10 @@ unsafe def judgeExport (request : Request) : IO Unit := do
   let steps : MetaM Unit := orProblem do
     let proofs ← judge library tables request
     if let some text := request.statement then
+      -- So that the library's instances apply to an `abbrev` in a statement.
+      for declaration in tables.declarations do
+        if let .defnDecl { name, hints := .abbrev, .. } := declaration then
+          unless library.contains name do setReducibleAttribute name
       for proof in proofs do orProblem do report (← compare library text proof)
   let options := Elab.async.set {} false |> (maxRecDepth.set · 100000)
   discard <| steps.toIO { fileName := "judge", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := 100000 }

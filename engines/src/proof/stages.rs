@@ -87,6 +87,7 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
             let lake = session.find(Engine::Lake)?;
             let source = Path::new(".").join(source);
             job.folders.extend(lake.folders.iter().chain(&project.built_packages).cloned());
+            job.in_workspace.clone_from(&project.built_packages);
             job.files.extend(
                 project.files.iter().map(|(path, bytes)| (Path::new("input").join(path), bytes.clone())),
             );

@@ -18,6 +18,12 @@ const STATEMENTS: &[&str] = &[
     "assert-soft", "maximize", "minimize", "declare-codatatypes", "declare-heap",
 ];
 
+/// Z3 lets a file define these again, which changes what every assertion says.
+const CORE: &[&str] = &["true", "false", "not", "and", "or", "xor", "=>", "=", "distinct", "ite"];
+/// These too, but in a logic without numbers they are free names.
+const ARITHMETIC: &[&str] = &["+", "-", "*", "/", "<", "<=", ">", ">="];
+const MAX_WARNINGS: usize = 20;
+
 /// These only print. So does every `get-` command.
 const PRINTERS: &[&str] = &["apply", "display", "echo", "eval", "help", "labels", "simplify"];
 
@@ -90,6 +96,9 @@ impl Script {
                 "set-option" => script.add_option(&command),
                 "exit" => exited = true,
                 name if STATEMENTS.contains(&name) => {
+                    if let Err(problem) = script.check_definition(name, &command) {
+                        return refuse(problem);
+                    }
                     script.incremental |= name == "push";
                     unasked = unasked.or((name == "assert").then_some(command.line));
                     script.print(&command);
@@ -111,11 +120,40 @@ impl Script {
         Ok(script)
     }
 
+    fn check_definition(&mut self, kind: &str, command: &Command) -> Result<(), String> {
+        if kind.ends_with("-rec") {
+            self.warn(
+                command,
+                "no solver checks that this recursion ends, and one that does not can decide the answer",
+            );
+        }
+        for name in defined_names(kind, &command.arguments) {
+            let name = String::from_utf8_lossy(name);
+            match name.trim_matches('|') {
+                name if CORE.contains(&name) => {
+                    return Err(format!(
+                        "`{name}` is part of SMT-LIB and cannot be defined: choose another name"
+                    ));
+                }
+                name if ARITHMETIC.contains(&name) => {
+                    self.warn(command, &format!("the file gives `{name}` a meaning of its own"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, command: &Command, warning: &str) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.push(format!("line {}: {warning}", command.line));
+        }
+    }
+
     fn add_query(&mut self, mut command: Command, declared: Vec<Answer>) {
         if command.name == b"check-sat-using" {
             // Some tactics solve another problem, with bounds added or sorts narrowed.
-            self.warnings
-                .push(format!("line {}: checked with `check-sat`, not with the file's tactic", command.line));
+            self.warn(&command, "checked with `check-sat`, not with the file's tactic");
             (command.name, command.arguments) = (b"check-sat", Vec::new());
         }
         self.end(Step::Statements);
@@ -134,9 +172,8 @@ impl Script {
         };
         if SEARCH_OPTIONS.contains(&&*option) {
             self.add_setting(command);
-        } else if !OUTPUT_OPTIONS.iter().any(|prefix| option.starts_with(prefix)) && self.warnings.len() < 20
-        {
-            self.warnings.push(format!("line {}: checked without the option {option:.60}", command.line));
+        } else if !OUTPUT_OPTIONS.iter().any(|prefix| option.starts_with(prefix)) {
+            self.warn(command, &format!("checked without the option {option:.60}"));
         }
     }
 
@@ -178,6 +215,31 @@ impl Script {
     }
 }
 
+/// The functions and constants that a command declares or defines.
+fn defined_names<'a>(kind: &str, arguments: &[Token<'a>]) -> Vec<&'a [u8]> {
+    match (kind, arguments) {
+        (
+            "declare-const" | "declare-fun" | "define-const" | "define-fun" | "define-fun-rec",
+            [Token::Atom(name), ..],
+        ) => {
+            vec![name]
+        }
+        ("define-funs-rec", _) => {
+            let (mut names, mut depth) = (Vec::new(), 0);
+            for pair in arguments.windows(2) {
+                depth += i32::from(pair[0] == Token::Open) - i32::from(pair[0] == Token::Close);
+                match (depth, pair) {
+                    (0, _) => break,
+                    (2, [Token::Open, Token::Atom(name)]) => names.push(*name),
+                    _ => {}
+                }
+            }
+            names
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn status(command: &Command) -> Option<Answer> {
     let [Token::Atom(key), Token::Atom(value)] = command.arguments[..] else { return None };
     let value = String::from_utf8_lossy(value).to_lowercase();
@@ -210,6 +272,24 @@ mod tests {
         let file = "(set-info :status sat)(check-sat)(set-info :status unknown)(check-sat)(check-sat)(set-info :status |unsat|)";
         let declared: Vec<_> = script(file).queries.into_iter().map(|query| query.declared).collect();
         assert_eq!(declared, [vec![Answer::Sat], vec![], vec![Answer::Unsat]]);
+    }
+
+    #[test]
+    fn a_file_cannot_quietly_redefine_the_language() {
+        for file in [
+            "(define-fun not ((p Bool)) Bool false)",
+            "(declare-fun |=| (Int Int) Bool)",
+            "(define-funs-rec ((f ((p Bool)) Bool) (and ((p Bool)) Bool)) (p p))",
+        ] {
+            assert!(
+                Script::new(file.as_bytes(), "m").unwrap_err().problem.contains("cannot be defined"),
+                "{file}"
+            );
+        }
+        assert!(script("(define-fun > ((a Int) (b Int)) Bool false)").warnings[0].contains("`>`"));
+        assert!(
+            script("(define-funs-rec ((f ((p Bool)) Bool)) ((not p)))").warnings[0].contains("recursion")
+        );
     }
 
     #[test]
