@@ -216,7 +216,7 @@ fn show(claim: &Standing, as_json: bool) -> Answer {
         need.check_id.iter().for_each(|id| page.row("Receipt", id));
         need.warnings.iter().for_each(|warning| page.row("Warning", warning));
         if need.state != State::Met {
-            page.row("Run", &need.command);
+            need.command.iter().for_each(|command| page.row("Run", command));
         }
     }
     if as_json { print_json(claim) } else { page.print() }.map(|_| true)

@@ -76,7 +76,11 @@ fn page(Checked { verification, packs }: &Checked) -> Page {
         page.line(format_args!("NOT VERIFIED: {count} problem{}.", if count == 1 { "" } else { "s" }));
         return page;
     }
-    page.line(if packs.is_empty() { "Verified." } else { "Verified: every file is as it was signed." });
+    page.line(match (packs.is_empty(), packs.iter().all(|pack| pack.audit.passed)) {
+        (true, _) => "Verified.",
+        (false, true) => "Verified: every file is as it was signed.",
+        (false, false) => "Every file is as it was signed, and they record an audit that did NOT pass.",
+    });
     if let Some(head) = verification.files.iter().rev().find_map(|file| file.head.as_ref()) {
         page.heading(
             "A chain cannot show that its tail was cut. Keep this head elsewhere, and check it later:",

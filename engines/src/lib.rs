@@ -29,7 +29,7 @@ pub use engine::{Engine, Facts, Kind};
 pub use error::{Error, SyntaxError};
 pub use inventory::{Availability, BackendReport, Inventory};
 pub use label::{Status, Trust};
-pub use proof::{Dependency, Project, ProofQuestion, Theorem};
+pub use proof::{Dependency, MISSTATED, Project, ProofQuestion, Theorem};
 pub use smt::{Answer, QueryReport, SmtQuestion, Solver};
 pub use source::Source;
 pub use verification::{Case, CaseStatus, EngineRun, Verification};

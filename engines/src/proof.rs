@@ -21,6 +21,8 @@ use crate::text::excerpt;
 use crate::{Error, Findings, Source, Status};
 
 const STANDARD_AXIOMS: [&str; 3] = ["propext", "Classical.choice", "Quot.sound"];
+/// In the message of a check that rejected a sound proof of another statement.
+pub const MISSTATED: &str = "does not have the statement asked for";
 /// The record lists no more than this, though all are checked.
 const MAX_LISTED: usize = 1000;
 
@@ -42,6 +44,12 @@ pub struct Theorem {
     pub definitions: Vec<String>,
     /// The SHA-256 of the whole statement and of those definitions. It changes when the claim does.
     pub meaning: String,
+}
+
+impl Theorem {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name && !self.meaning.is_empty() && self.meaning == other.meaning
+    }
 }
 
 /// The kernel accepted what was asked about, on the standard axioms and with the statement asked for.
@@ -163,10 +171,7 @@ fn objection(
             } else {
                 ", which uses the file's own definitions or instances"
             };
-            Some(format!(
-                "{name} does not have the statement asked for. It proves `{}`{hint}",
-                excerpt(statement, 500)
-            ))
+            Some(format!("{name} {MISSTATED}. It proves `{}`{hint}", excerpt(statement, 500)))
         }
         Reading::Unread { problem } => {
             Some(format!("Lean cannot read the statement: {}", excerpt(problem, 1000)))

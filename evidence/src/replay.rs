@@ -81,10 +81,15 @@ fn order(run: &Run, id: &str, is_own: bool, allowed: Policy, host: &Host) -> Res
     };
 
     // What the run made must be made again, not found.
-    let mut made = run
-        .artifacts
-        .iter()
-        .flat_map(|artifact| artifact.absent_before.iter().chain(artifact.made().map(|(path, _)| path)));
+    let mut discard = Vec::new();
+    for artifact in &run.artifacts {
+        if let Some(path) = &artifact.absent_before {
+            discard.push((places.find(path)?, None));
+        }
+        for file in artifact.changed.iter().filter(|file| file.after.is_some()) {
+            discard.push((places.find(&file.path)?, file.before.clone()));
+        }
+    }
     let mut order = Order {
         request: Request { command, site, policy },
         caller: Caller {
@@ -94,7 +99,7 @@ fn order(run: &Run, id: &str, is_own: bool, allowed: Policy, host: &Host) -> Res
         },
         inputs: find_all(&mut run.inputs.paths.iter().map(|input| &input.path))?,
         artifacts: find_all(&mut run.artifacts.iter().map(|artifact| &artifact.path))?,
-        discard: find_all(&mut made)?,
+        discard,
         ..Order::default()
     };
     order.job.keep = 16 << 10;

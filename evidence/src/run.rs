@@ -41,7 +41,8 @@ pub struct Order {
     /// Files and folders to hash before and after it.
     pub artifacts: Vec<PathBuf>,
     /// Paths to take out of a scratch workspace first, so that a replay has to make them again.
-    pub discard: Vec<PathBuf>,
+    /// A file that has the hash beside its path stays.
+    pub discard: Vec<(PathBuf, Option<String>)>,
 }
 
 /// A run or a refusal whose receipt is stored.
@@ -196,7 +197,7 @@ impl Pending<'_> {
             .map(|(fd, top)| Folder::new(fd, top));
         let hash = || {
             let mut files = Files::new(&plan.view, scratch, order, host)?;
-            order.discard.iter().try_for_each(|path| files.discard(path))?;
+            order.discard.iter().try_for_each(|(path, kept)| files.discard(path, kept.as_ref()))?;
             self.run.inputs.paths =
                 order.inputs.iter().map(|path| files.input(&host.cwd.join(path))).collect::<Result<_>>()?;
             order.artifacts.iter().try_for_each(|path| files.watch(&host.cwd.join(path)))?;

@@ -1,6 +1,6 @@
 //! The repair loop: a rejected Lean proof is an obligation until Lean accepts the same statement.
 
-use th_engines::{Check, ProofQuestion, Question, Status, Theorem, Trust as Label};
+use th_engines::{Check, MISSTATED, ProofQuestion, Question, Status, Theorem, Trust as Label};
 
 use crate::claim::{command, describe};
 use crate::review::StoredCheck;
@@ -47,17 +47,17 @@ fn closes(repair: &Check, proved: &ProofQuestion, rejected: &Check, asked: &Proo
         None => proved.declaration.is_none() && repair.source.path == rejected.source.path,
     };
     if asked.statement.is_none() {
-        return covers && !was.is_empty() && was.iter().all(|old| is.iter().any(|new| is_same(old, new)));
+        return covers && !was.is_empty() && was.iter().all(|old| is.iter().any(|new| new.is_same(old)));
     }
     // The same words are a weaker statement if a definition that they use has changed.
+    // Only a theorem that was rejected as another statement is free to change with its definitions.
+    let was_misstated = rejected.message.contains(MISSTATED);
     let is_redefined = |old: &Theorem| {
-        is.iter().any(|new| new.name == old.name && new.statement == old.statement && !is_same(old, new))
+        let is_held =
+            |new: &Theorem| new.statement == old.statement || !(was_misstated || new.definitions.is_empty());
+        is.iter().any(|new| new.name == old.name && is_held(new) && !new.is_same(old))
     };
     covers && same_text(&proved.statement, &asked.statement) && !was.iter().any(is_redefined)
-}
-
-fn is_same(one: &Theorem, other: &Theorem) -> bool {
-    one.name == other.name && !one.meaning.is_empty() && one.meaning == other.meaning
 }
 
 /// `attempt` is the newest check of the file as it is now.

@@ -1,7 +1,11 @@
 //! The label that a claim has earned, computed from verified checks of its sources as they are now.
 
+use std::path::Path;
+
 use serde::Serialize;
-use th_engines::{Call, Check, Checker, Error, Question, Solver, Status, Trust as Label};
+use th_engines::{
+    Call, Check, Checker, Error, Question, Solver, Source, SourceId, Status, Theorem, Trust as Label,
+};
 use th_probes::NetworkAccess;
 
 use crate::claim::{command, describe};
@@ -32,7 +36,8 @@ pub struct NeedStanding {
     /// The check that settled it, or that was the last to try.
     pub check_id: Option<String>,
     pub network_access: Option<NetworkAccess>,
-    pub command: String,
+    /// `None` when no check can meet it any more.
+    pub command: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -43,7 +48,7 @@ pub enum State {
     Met,
     /// No check has settled it.
     Open,
-    /// It was met, by a source that has changed.
+    /// Its source has changed.
     Stale,
     Rejected,
 }
@@ -87,9 +92,10 @@ impl Review<'_> {
     ) -> Result<(), Error> {
         let call = Call { workspace: Some(self.workspace.path().to_owned()), timeout_ms, ..Call::default() };
         let mut asked = Vec::new();
-        for NeedStanding { need, state, .. } in standings.iter().flat_map(|standing| &standing.needs) {
+        for NeedStanding { need, state, command, .. } in standings.iter().flat_map(|standing| &standing.needs)
+        {
             let is_there = need.source.is_none() || self.workspace.folder().file(need.path()).is_ok();
-            if *state != State::Met && is_there && !asked.contains(&need) {
+            if *state != State::Met && command.is_some() && is_there && !asked.contains(&need) {
                 self.workspace.publish(&checker.put(need.question.clone(), need.path(), &call)?.receipt)?;
                 asked.push(need);
             }
@@ -98,7 +104,8 @@ impl Review<'_> {
     }
 
     fn standing(&self, claim: &Signed<Claim>) -> Standing {
-        let needs: Vec<_> = claim.record.needs.iter().map(|need| self.need_standing(need)).collect();
+        let needs: Vec<_> =
+            claim.record.needs.iter().map(|need| self.need_standing(need, &claim.path)).collect();
         let state = needs.iter().map(|need| need.state).max().unwrap_or(State::Open);
         let weakest = LABELS.into_iter().find(|label| needs.iter().any(|need| need.label == *label));
         Standing {
@@ -111,23 +118,27 @@ impl Review<'_> {
         }
     }
 
-    fn need_standing(&self, need: &Need) -> NeedStanding {
+    fn need_standing(&self, need: &Need, claim_file: &Path) -> NeedStanding {
         let newest_first = || self.checks.iter().rev().filter(|stored| is_about(need, stored.check()));
         let current = || newest_first().filter(|stored| stored.is_current());
         let accepted = |stored: &&StoredCheck| accepts(need, stored.check());
-        let meets = || current().filter(accepted).filter(|stored| keeps_meaning(need, stored.check()));
+        let meets = || current().filter(accepted).filter(|stored| self.keeps_meaning(need, stored.check()));
         let said = |stored: &StoredCheck| stored.check().message.clone();
 
-        let (state, stored, detail) = if let Some(stored) =
-            current().find(|stored| contradicts(need, stored.check()))
-        {
+        let says_something_else = self.is_rewritten(need)
+            || (current().any(|stored| accepted(&stored)) && meets().next().is_none());
+
+        let (state, stored, detail) = if says_something_else {
+            let detail = format!(
+                "the file was edited after the claim was made, and may say something else. Put it back, or remove {} and add the claim again",
+                claim_file.display()
+            );
+            (State::Stale, None, detail)
+        } else if let Some(stored) = current().find(|stored| contradicts(need, stored.check())) {
             (State::Rejected, Some(stored), "a solver gave the other answer".to_owned())
         } else if let Some(stored) = meets().find(|stored| stored.had_no_network()).or_else(|| meets().next())
         {
             (State::Met, Some(stored), said(stored))
-        } else if let Some(stored) = current().find(accepted) {
-            let fix = "The claim gave no statement, so it holds only for the file as it was. Add it again with --statement";
-            (State::Stale, Some(stored), format!("the file has changed. {fix}"))
         } else if let Some(stored) =
             current().find(|stored| matches!(stored.check().status, Status::Rejected | Status::Failed))
         {
@@ -139,13 +150,6 @@ impl Review<'_> {
             (State::Open, tried, tried.map_or("no check of it is stored".to_owned(), said))
         };
         let met = stored.map(StoredCheck::check).filter(|_| state == State::Met);
-        let mut warnings = met.map(|check| check.findings.warnings.clone()).unwrap_or_default();
-        if met.zip(need.source.as_ref()).is_some_and(|(check, then)| check.source != *then) {
-            warnings.push(format!(
-                "{} was edited after the claim was made. Read it to see that it still says what is claimed",
-                need.path()
-            ));
-        }
         NeedStanding {
             need: need.clone(),
             description: describe(&need.question, need.path()),
@@ -154,9 +158,29 @@ impl Review<'_> {
             detail,
             check_id: stored.map(|stored| stored.signed.id.clone()),
             network_access: met.map(|check| check.network_access),
-            command: command(&need.question, need.path()),
-            warnings,
+            command: (!says_something_else).then(|| command(&need.question, need.path())),
+            warnings: met.map(|check| check.findings.warnings.clone()).unwrap_or_default(),
         }
+    }
+
+    /// The file is the whole question, and is no longer the one that was claimed.
+    fn is_rewritten(&self, need: &Need) -> bool {
+        let differs = |then: &SourceId| {
+            Source::inside(self.workspace.path(), need.path().as_ref())
+                .is_ok_and(|now| now.id().sha256 != then.sha256)
+        };
+        !has_statement(need) && need.source.as_ref().is_some_and(differs)
+    }
+
+    /// A check of an edited file counts only if it proves the claim's statement in the sense that it had.
+    fn keeps_meaning(&self, need: &Need, check: &Check) -> bool {
+        let Some(then) = need.source.as_ref().filter(|then| **then != check.source) else { return true };
+        let as_claimed = || {
+            let checks = self.checks.iter().map(StoredCheck::check).filter(|old| old.source == *then);
+            checks.flat_map(|old| &old.findings.theorems)
+        };
+        let is_kept = |new: &Theorem| new.definitions.is_empty() || as_claimed().any(|old| old.is_same(new));
+        has_statement(need) && check.findings.theorems.iter().all(is_kept)
     }
 }
 
@@ -198,10 +222,8 @@ fn accepts(need: &Need, check: &Check) -> bool {
     }
 }
 
-/// Without a statement to hold it to, an edited file could prove anything under the same name.
-fn keeps_meaning(need: &Need, check: &Check) -> bool {
-    !matches!(&need.question, Question::Proof(proof) if proof.statement.is_none())
-        || need.source.as_ref() == Some(&check.source)
+fn has_statement(need: &Need) -> bool {
+    matches!(&need.question, Question::Proof(proof) if proof.statement.is_some())
 }
 
 fn contradicts(need: &Need, check: &Check) -> bool {
@@ -230,7 +252,7 @@ impl Standing {
                 kind,
                 &self.claim_id,
                 format!("it needs \"{}\": {detail}", need.description),
-                Some(need.command.clone()),
+                need.command.clone(),
             ))
         })
     }

@@ -107,6 +107,15 @@ def test_each_mismatch_is_named(ordinary: User, change: str, named: str) -> None
     assert named in unmatched(ordinary, "r.json")
 
 
+def test_an_edit_in_place_replays_only_from_the_file_as_it_was(ordinary: User) -> None:
+    ordinary.write("log", "a\n")
+    ok(ordinary.job("echo b >> log", "--artifact", "log"))
+    edit = ordinary.receipt()["runId"]
+    assert ordinary.th("replay", edit).returncode == 1
+    ordinary.write("log", "a\n")
+    ok(ordinary.th("replay", edit))
+
+
 def test_merged_output_odd_arguments_and_a_read_only_workspace_replay(ordinary: User) -> None:
     ordinary.sh(r"""mkdir -p sub out; cd sub
         th run --receipt ../1.json --workspace .. -- sh -c 'pwd; echo "$0" >&2; pwd' $'\xff' &> /dev/null

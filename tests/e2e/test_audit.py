@@ -125,7 +125,7 @@ def test_the_report_shows_text_as_text_and_says_what_is_open(stocked: Checks) ->
         assert "unverified (open): Unproven" in report
         assert not any(raw in report for raw in ("<script>", "\x1b", "\n# Heading"))
     assert "[link](" not in markdown
-    assert "did NOT pass" in stocked.run("verify", "pack").stdout
+    assert "did NOT pass" in stocked.run("verify", "pack").stdout.splitlines()[-1]
 
 
 def test_a_signed_pack_can_neither_lead_outside_nor_overstate(stocked: Checks) -> None:

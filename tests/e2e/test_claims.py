@@ -31,14 +31,17 @@ def test_an_smt_claim_follows_its_source(checks: Checks) -> None:
     checks.user.sh(next_gap(checks)["command"])
     assert (standing(checks, claim), next_gap(checks)) == (("smt-checked", "met"), None)
 
-    source.write_text(UNSAT + "; edited\n")
+    source.write_text("(assert false)(check-sat)")
     assert standing(checks, claim) == ("unverified", "stale")
-    (need,) = checks.json("claim", "check")["claims"][0]["needs"]
-    assert (need["label"], "edited after the claim" in need["warnings"][0]) == ("smt-checked", True)
-    source.write_text(SAT)
     checks.run("smt", "check", source.name, "--write")
-    checks.run("claim", "check", claim["claimId"], code=1)
-    assert standing(checks, claim) == ("unverified", "rejected")
+    checks.run("claim", "check", code=1)
+    assert (standing(checks, claim), next_gap(checks)["command"]) == (("unverified", "stale"), None)
+    source.write_text(UNSAT)
+    assert standing(checks, claim) == ("smt-checked", "met")
+
+    false = checks.json("claim", "add", "One is", "--smt", source.name, "--expect", "sat")
+    checks.run("claim", "check", false["claimId"], code=1)
+    assert standing(checks, false) == ("unverified", "rejected")
 
 
 def test_algebra_needs_that_very_question_and_a_claim_needs_all_its_checks(checks: Checks) -> None:
@@ -103,6 +106,24 @@ def test_the_repair_loop_closes_only_on_the_same_statement(checks: Checks) -> No
     checks.run("workspace", "release-audit")
     (checks.folder / "A.lean").write_text(f"theorem goal : {GOAL} := by admit")
     assert (next_gap(checks)["command"], standing(checks, claim)) == (command, ("unverified", "stale"))
+
+
+def test_a_statement_is_held_to_the_definitions_that_it_had(checks: Checks) -> None:
+    asked = ("--declaration", "goal", "--statement", "∀ n, P n")
+    honest, weaker = "def P (n : Nat) := 0 + n = n", "def P (n : Fin 1) := 0 + n.val = n.val"
+
+    def check(definition: str, theorem: str) -> str:
+        return checks.proof(f"{definition}\ntheorem goal : {theorem}", *asked, "--write")["record"]["status"]
+
+    assert check(honest, "∀ n, P n := sorry") == "rejected"
+    claim = checks.json("claim", "add", "Zero is neutral", "--proof", "A.lean", *asked)
+    assert check(weaker, "∀ n, P n := by simp [P]") == "accepted"
+    assert standing(checks, claim) == ("unverified", "stale")
+    assert "not for the statement" in next_gap(checks)["detail"]
+
+    assert check(honest, "P 0 := rfl") == "rejected"
+    assert check(honest, "∀ n, P n := by simp [P]") == "accepted"
+    assert (next_gap(checks), standing(checks, claim)) == (None, ("proved", "met"))
 
 
 def test_without_a_statement_a_repair_is_held_to_what_lean_read(checks: Checks) -> None:

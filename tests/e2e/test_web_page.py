@@ -125,6 +125,14 @@ def test_what_is_not_verified_never_looks_like_success(page: Page, server: Serve
         assert page.locator("main .good").count() == 0
 
 
+def test_a_file_that_was_there_before_is_not_shown_as_made(page: Page, server: Server) -> None:
+    server.user.write("old.txt", "1")
+    ok(server.user.job("echo 2 > new.txt", "--artifact", "old.txt", "--artifact", "new.txt"))
+    page.locator(".what").click()
+    expect(page.locator("dt:text-is('Made') + dd code")).to_have_text(["new.txt"])
+    expect(page.locator("dt:text-is('Not made') + dd code")).to_have_text(["old.txt"])
+
+
 def test_markup_and_escapes_show_as_text(page: Page, server: Server) -> None:
     flags = ("--command", "echo", "--arg", HOSTILE, "--allow-executable", "echo", "--title", HOSTILE)
     ok(server.user.th("code", "run", "a purpose", *flags))

@@ -104,11 +104,14 @@ impl Files {
         Ok(())
     }
 
-    /// Takes a path out of the scratch workspace. No real file is touched.
-    pub fn discard(&self, path: &Path) -> Result<()> {
+    /// Takes a path out of the scratch workspace, unless it is a file with the hash `kept`. No real file is touched.
+    pub fn discard(&self, path: &Path, kept: Option<&String>) -> Result<()> {
         let path = self.writable.resolve(path)?;
         let holds_grant = self.view.grants.iter().any(|grant| grant.path.starts_with(&path));
         if !self.is_scratch(&path) || holds_grant {
+            return Ok(());
+        }
+        if kept.is_some() && self.tree(&path).is_ok_and(|tree| tree.single().and_then(Node::file) == kept) {
             return Ok(());
         }
         let (base, inside) = self.locate(&path);

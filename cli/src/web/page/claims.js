@@ -59,7 +59,7 @@ function needFields(isRemovable) {
   return group;
 }
 
-function claimCard({ claimId, createdAt, statement, label, state, needs }, requestId, load) {
+function claimCard({ claimId, createdAt, statement, label, needs }, requestId, load) {
   const outcome = h("div");
   const check = async () => {
     await post(`/api/claims/${claimId}/check`, {});
@@ -74,7 +74,7 @@ function claimCard({ claimId, createdAt, statement, label, state, needs }, reque
     h("header.heading",
       h("div", h("h2", statement), h("p.badges", labelBadge(label), h("span.quiet", code(claimId), " · ", time(createdAt)))),
       h("div.actions", button("Copy citation", () => copy(cited)),
-        state !== "met" && make("button.primary", { click: (event) => busy(event.target, outcome, "The engines are working…", check) }, "Run its checks"))),
+        needs.some((need) => need.state !== "met" && need.command) && make("button.primary", { click: (event) => busy(event.target, outcome, "The engines are working…", check) }, "Run its checks"))),
     outcome,
     group("Open obligations", needs.filter((need) => need.state !== "met")),
     group("Evidence", needs.filter((need) => need.state === "met")),
@@ -87,6 +87,6 @@ function needRow({ state, description, detail, checkId, networkAccess, warnings,
     code(description),
     h("p.badges", h("span.quiet", detail), networkBadge(networkAccess), checkId && receiptLink(checkId)),
     warnings.map((warning) => notice("doubt", warning)),
-    state !== "met" && command(toRun),
+    state !== "met" && toRun && command(toRun),
   ));
 }

@@ -70,7 +70,12 @@ const claimNotice = () =>
 
 const hashed = (path, sha256) => h("div", code(path), sha256 && h("div.hash", `sha256 ${sha256}`));
 
+const MAX_MADE = 8;
+// A file that was there before the run, and did not change, is not its work.
+const madeIn = ({ changed = [] }) => changed.filter(({ after }) => after);
+
 function runCard({ command: ran, inputs, execution, changes, movedAside = [], artifacts = [] }) {
+  const made = artifacts.flatMap(madeIn);
   return card("Run", facts([
     ["Program", ran.resolvedPath && hashed(ran.resolvedPath, ran.sha256)],
     ["Folder", code(ran.workingDirectory)],
@@ -78,7 +83,10 @@ function runCard({ command: ran, inputs, execution, changes, movedAside = [], ar
     ["Signal", execution.signal],
     ["Git commit", inputs.gitCommit && code(inputs.gitCommit)],
     ["Inputs", [...(inputs.paths ?? []), ...(inputs.files ?? [])].map(({ path, sha256 }) => hashed(path, sha256))],
-    ["Artifacts", names(artifacts.map(({ path }) => path))],
+    ["Made", made.slice(0, MAX_MADE).map(({ path, after }) => hashed(path, after))],
+    ["Also made", names(made.slice(MAX_MADE).map(({ path }) => path), 0)],
+    ["Not made", names(artifacts.filter((artifact) => !artifact.problem && !madeIn(artifact).length).map(({ path }) => path))],
+    ["Not all listed", artifacts.filter(({ problem }) => problem).map(({ path, problem }) => h("div", code(path), `: ${problem}`))],
     ["Changes, all dropped", changes && [h("div", changes.total), names(changes.listed.map(({ kind, path }) => `${kind} ${path}`))]],
     ["Moved aside", names(movedAside.map(({ path, to }) => `${path} → ${to}`))],
   ]));
