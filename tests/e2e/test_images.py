@@ -39,7 +39,7 @@ ENV CARGO_HOME=/usr/local/cargo CARGO_NET_OFFLINE=true
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.skipif("TH_TEST_VERIFY" not in os.environ, reason="takes minutes; set TH_TEST_VERIFY=1")
+@pytest.mark.source
 def test_verify_builds_and_tests_the_committed_source(tmp_path: Path) -> None:
     ensure_base()
     # This host's toolchain and crates stand in for Rust's official image.
