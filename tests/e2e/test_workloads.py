@@ -112,20 +112,15 @@ def test_this_project_builds_and_passes_its_unit_tests(user: User) -> None:
     assert re.search(r"ok\. [1-9]\d* passed", results)
 
 
-# What root cannot do without capabilities, and what no job may do. docs/policy.md explains each.
-EXPECTED_DIFFERENCES = re.compile(r"^$")
+# These name a second user or group, and a job has only one. docs/policy.md explains it.
+NAME_ANOTHER_ID = {"test_user", "test_group", "test_chown_with_root", "test_chown_without_permission"}
 
 
 @pytest.mark.long
-@pytest.mark.timeout(3000)
+@pytest.mark.timeout(1500)
 @pytest.mark.parametrize("suite", ["subprocess", "asyncio", "multiprocessing_spawn", "os", "signal"])
 def test_cpythons_own_tests(user: User, suite: str) -> None:
-    def failures(*launcher: str) -> set[str]:
-        done = user.call(*launcher, "python3", "-m", "test", "-v", f"test_{suite}", timeout=1400)
-        assert re.search(r"^Ran [1-9]", done.stdout + done.stderr, re.M), done.stdout + done.stderr
-        return set(re.findall(r"^(?:FAIL|ERROR): \S+ \((\S+)\)", done.stdout + done.stderr, re.M))
-
-    inside = {name for name in failures("th", "run") if not EXPECTED_DIFFERENCES.search(name)}
-    # Some of them try the network, so the bare run has a namespace without one.
-    bare = ["unshare", "-cn", "--keep-caps", "sh", "-c", 'ip link set lo up; exec "$@"', "-"]
-    assert not inside or inside <= failures(*bare)
+    done = user.th("run", "/usr/bin/python3", "-m", "test", "-v", f"test_{suite}", timeout=1400)
+    report = done.stdout + done.stderr
+    assert re.search(r"^Ran [1-9]", report, re.M), report
+    assert set(re.findall(r"^(?:FAIL|ERROR): (\S+)", report, re.M)) <= NAME_ANOTHER_ID
