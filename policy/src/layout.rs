@@ -147,6 +147,10 @@ impl Layout<'_> {
         self.grants.insert(path.clone(), Grant { path, access, reason, id });
     }
 
+    pub fn has_link(&self, path: &Path) -> bool {
+        self.links.contains_key(path)
+    }
+
     pub fn keep_links(&mut self, links: Vec<(PathBuf, PathBuf)>) {
         self.links.extend(links.into_iter().filter(|(link, _)| !system::is_sandboxes_own(link)));
     }

@@ -102,6 +102,8 @@ pub fn walk(path: &Path) -> io::Result<Walk> {
     while let Some(name) = ahead.pop() {
         if name == ".." {
             reached.pop();
+        } else if name == "/" {
+            reached = name.into();
         } else if name != "." {
             let next = reached.join(&name);
             match nix::fcntl::readlink(&next) {

@@ -95,6 +95,11 @@ pub fn grant(layout: &mut Layout) {
     }
 }
 
+/// A system folder, such as `/bin`, that was found to be a link into `/usr`.
+pub fn is_merged(layout: &Layout, folder: &Path) -> bool {
+    READ_ONLY.iter().any(|system| folder.as_os_str() == *system) && layout.has_link(folder)
+}
+
 /// The host's version of such a path would undo the boundary.
 pub fn is_sandboxes_own(path: &Path) -> bool {
     let within = |folder| contains(Path::new(folder), path);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::layout::Layout;
 use crate::paths::{self, Resolved};
-use crate::{Access, Reason};
+use crate::{Access, Reason, system};
 
 /// A toolchain manager's folder. Only the listed parts are granted: tokens lie beside them.
 struct Store {
@@ -120,7 +120,7 @@ fn offer(layout: &mut Layout, path: &Path, access: Access) {
 fn offer_found(layout: &mut Layout, found: Resolved, access: Access) {
     let shared =
         ["/tmp", "/var/tmp", "/var", "/run", "/home"].iter().any(|shared| found.path == Path::new(shared));
-    if shared || layout.host.is_too_wide(&found.path) || crate::system::is_sandboxes_own(&found.path) {
+    if shared || layout.host.is_too_wide(&found.path) || system::is_sandboxes_own(&found.path) {
         return;
     }
     match layout.ruling(&found.path).map(|grant| (grant.access, grant.reason)) {
@@ -139,7 +139,10 @@ fn offer_found(layout: &mut Layout, found: Resolved, access: Access) {
 fn grant_bin(layout: &mut Layout, folder: &Path) {
     let is_system =
         |layout: &Layout| layout.ruling(folder).is_some_and(|grant| grant.reason == Reason::System);
-    if !folder.is_absolute() || (is_system(layout) && !folder.is_symlink()) {
+    if !folder.is_absolute()
+        || system::is_merged(layout, folder)
+        || (is_system(layout) && !folder.is_symlink())
+    {
         return;
     }
     let Some(found) = layout.resolve_trusted(folder).filter(|found| found.metadata.is_dir()) else { return };
@@ -185,8 +188,14 @@ fn grant_linked_command(layout: &mut Layout, name: &OsString) {
 
 /// A script or a makefile calls such tools too.
 fn grant_linked_tools(layout: &mut Layout, folder: &Path) {
-    if layout.ruling(folder).is_some_and(|grant| grant.reason != Reason::Toolchain || grant.path != folder)
-        || !folder.is_absolute()
+    // Only a folder that has a grant to itself: /bin leads into /usr, and has hundreds of links.
+    let is_own_grant = |path: &Path| {
+        layout.ruling(path).map(|grant| grant.reason == Reason::Toolchain && grant.path == path)
+    };
+    let through_link = || is_own_grant(&paths::resolve(folder).ok()?.path);
+    if !folder.is_absolute()
+        || system::is_merged(layout, folder)
+        || is_own_grant(folder).or_else(through_link) != Some(true)
     {
         return;
     }

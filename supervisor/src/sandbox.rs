@@ -116,10 +116,10 @@ impl Sandbox {
             truncation: true,
             init: Some(1),
         };
-        let (mut ids, mut channels) = ((view.user.uid, view.user.gid), remote_grants(view));
+        let mut ids = (view.user.uid, view.user.gid);
         if let Some(in_place) = &in_place {
             (filter, ids) = (in_place.narrow(filter, abi), identity.host_ids());
-            channels.extend(in_place.channel());
+
             // The job's own terminal, alone of all in /dev/pts.
             let terminal = slots.iter().position(Option::is_none);
             root.rules.extend(terminal.map(|fd| ((&format!("/proc/self/fd/{fd}")).into(), Rights::Use)));
@@ -155,6 +155,8 @@ impl Sandbox {
         let descriptors: Vec<_> = parcel.0.iter().map(AsFd::as_fd).collect();
         let sent = init.channel.send(&blueprint, &descriptors).during(Stage::Channel);
         sent.map_err(|failure| own_account(&init).unwrap_or(failure))?;
+        let mut channels = remote_grants(view);
+        channels.extend(in_place.as_ref().and_then(InPlace::channel));
         Ok(Self {
             init,
             hold,

@@ -236,4 +236,4 @@ def test_the_cost_of_a_plan_does_not_grow_with_the_workspace(user: User) -> None
     user.sh("git init -q; mkdir src; touch .env src/a; git add src")
     small = calls()
     user.sh("mkdir src/{1..40}; touch src/{1..40}/{1..100}; git add src")
-    assert calls() == small
+    assert calls() == small < 400
