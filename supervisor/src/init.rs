@@ -104,6 +104,9 @@ fn start_job(
     drop(descriptors);
 
     // The job is confining itself meanwhile, and is not released before `Built`.
+    if blueprint.private_folder.is_none() {
+        mounts::drop_hosts_tree().during(Stage::Root)?;
+    }
     let guards = guards::Guards::new(blueprint).during(Stage::Root)?;
     let meters = blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)?;
     let workspace = scratch.as_ref().map(|scratch| &scratch.changed);

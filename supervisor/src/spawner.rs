@@ -1,6 +1,7 @@
 //! Clones the init of each sandbox, always from a process with one thread.
 
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use nix::sched::CloneFlags;
@@ -25,6 +26,11 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
 
 /// Inits whose job is gone, and whose namespaces the kernel is still taking down.
 static DYING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+/// One of them still has a folder to remove, or is the helper.
+static HAS_WORK_LEFT: AtomicBool = AtomicBool::new(false);
+/// The inode that the kernel gives its first pid namespace.
+const HOSTS_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub enum Spawner {
     /// Clones this process, which must have one thread at the time.
@@ -135,6 +141,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        HAS_WORK_LEFT.fetch_or(self.enclosure == Enclosure::InPlace, Ordering::Relaxed);
         DYING.lock().unwrap_or_else(PoisonError::into_inner).push(self.pid);
     }
 }
@@ -144,10 +151,14 @@ fn reap(flags: WaitPidFlag) {
     DYING.lock().unwrap_or_else(PoisonError::into_inner).retain(is_alive);
 }
 
-/// Waits until the kernel has taken down every finished sandbox. Their jobs are gone already; a
-/// program calls this last, so that it leaves no child behind.
+/// A program calls this last, so that it leaves nothing behind. Every job is gone already.
 pub fn wait_for_teardown() {
-    reap(WaitPidFlag::empty());
+    // The host's process 1 is sure to reap an orphan, and a container's is not.
+    let is_on_host =
+        nix::sys::stat::stat("/proc/self/ns/pid").is_ok_and(|found| found.st_ino == HOSTS_PID_NAMESPACE);
+    if !is_on_host || HAS_WORK_LEFT.load(Ordering::Relaxed) {
+        reap(WaitPidFlag::empty());
+    }
 }
 
 #[cfg(test)]

@@ -54,7 +54,9 @@ def processes_naming(word: str) -> list[str]:
     found = []
     for file in Path("/proc").glob("[0-9]*/cmdline"):
         try:
-            found += [file.parent.name] * (word.encode() in file.read_bytes())
+            words = file.read_bytes()
+            # A sandbox's init has th's command line, and can still be exiting.
+            found += [file.parent.name] * (word.encode() in words and b"/th\0run\0" not in words)
         except OSError:
             continue
     return found

@@ -64,7 +64,11 @@ fn prepare(private_bytes: Option<u64>) -> io::Result<()> {
 
 fn enter() -> io::Result<()> {
     chdir(ROOT)?;
-    pivot_root(".", ".")?;
+    Ok(pivot_root(".", ".")?)
+}
+
+/// Follows [`build`]. It waits on the kernel, so the job confines itself meanwhile.
+pub fn drop_hosts_tree() -> io::Result<()> {
     // The old root now lies on top of the new one, with our tmpfs on top of that.
     unmount(".", UnmountFlags::DETACH)?;
     unmount(".", UnmountFlags::DETACH)?;
