@@ -15,7 +15,8 @@ def limited(user: User, script: str, *flags: str) -> tuple[int, str, dict[str, A
     """Runs a job, and checks that it leaves no process, mount or cgroup."""
     with user.start(user.binary, "run", *flags, "bash", "-c", script, user.workspace) as th:
         stdout, _ = th.communicate()
-    assert not processes_naming(str(user.workspace)) and not cgroups_of(th.pid)
+    assert not processes_naming(str(user.workspace), inits=False) and not cgroups_of(th.pid)
+    wait_until(lambda: not processes_naming(str(user.workspace)))
     assert str(user.top) not in Path("/proc/self/mountinfo").read_text()
     return th.returncode, stdout, user.receipt()["execution"]
 

@@ -79,7 +79,7 @@ def test_no_process_outlives_the_run(user: User) -> None:
     user.sh("rm up")
     wait_until(lambda: not processes_naming(str(user.workspace)))
     ok(user.job(daemon))
-    assert not processes_naming(str(user.workspace))
+    assert not processes_naming(str(user.workspace), inits=False)
 
 
 def test_no_process_outlives_a_killed_supervisor_at_any_moment(user: User) -> None:

@@ -49,14 +49,14 @@ def init_of(supervisor: int) -> int:
     return children(supervisor)[0]
 
 
-def processes_naming(word: str) -> list[str]:
+def processes_naming(word: str, inits: bool = True) -> list[str]:
     """The live processes with `word` in their command line."""
     found = []
     for file in Path("/proc").glob("[0-9]*/cmdline"):
         try:
             words = file.read_bytes()
-            # A sandbox's init has th's command line, and can still be exiting.
-            found += [file.parent.name] * (word.encode() in words and b"/th\0run\0" not in words)
+            # A sandbox's init has th's command line, and can still be exiting when th has returned.
+            found += [file.parent.name] * (word.encode() in words and (inits or b"/th\0run\0" not in words))
         except OSError:
             continue
     return found
