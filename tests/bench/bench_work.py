@@ -64,7 +64,8 @@ def run(bench: Bench) -> None:
     output(bench)
     files = bench.count(100_000)
     grow_tree(files)
-    beside_bare(bench, f"grep -r over {files:,} files", 14, "grep", "-rc", "item_7", "tree")
+    # Into a pipe on both sides: with /dev/null for stdout, grep stops at each file's first match.
+    beside_bare(bench, f"grep -r over {files:,} files", 14, "sh", "-c", "grep -rc item_7 tree | tail -n1")
     calls = {
         "th run": runner([bench.th, "run", "--", "/bin/true"]),
         "th run --scratch": runner([bench.th, "run", "--scratch", "--", "/bin/true"]),
