@@ -1,6 +1,7 @@
 """Talks to `th mcp` and `th batch` over their pipes, as an agent's client or a grader does."""
 
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -93,13 +94,18 @@ def answers(text: str) -> list[Json]:
     return sorted(map(json.loads, text.splitlines()), key=lambda answer: answer["line"])
 
 
-def descendants(pid: int) -> list[int]:
+def children(pid: int) -> list[int]:
+    """Of all its threads, of which any can end meanwhile."""
     try:
-        tasks = Path(f"/proc/{pid}/task").iterdir()
-        children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
+        tasks = os.listdir(f"/proc/{pid}/task")
     except (FileNotFoundError, ProcessLookupError):
         return []
-    return children + [below for child in children for below in descendants(child)]
+    return [int(child) for task in tasks for child in proc_text(pid, f"task/{task}/children").split()]
+
+
+def descendants(pid: int) -> list[int]:
+    direct = children(pid)
+    return direct + [below for child in direct for below in descendants(child)]
 
 
 def proc_text(pid: int, name: str) -> str:

@@ -5,14 +5,17 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 from checks import ENGINE_VARIABLES, Checks
 from containers import TRUTH, Compose, new_compose
 from harness import ORDINARY_USER, User
+from leftovers import none_left
+
+NewFolder = Callable[[], Path]
 
 
 @contextmanager
@@ -34,42 +37,44 @@ def binary() -> Iterator[Path]:
         yield Path(shutil.copy(os.environ["TH"], path / "th"))
 
 
-@contextmanager
-def new_user(name: str, binary: Path) -> Iterator[User]:
+@pytest.fixture(autouse=True)
+def new_folder() -> Iterator[NewFolder]:
+    """Makes a test's folders. They go last of all, when every process that it started has ended."""
+    with ExitStack() as folders, none_left():
+        yield lambda: folders.enter_context(folder())
+
+
+def new_user(name: str, binary: Path, top: Path) -> User:
     account = pwd.getpwnam(name)
-    with folder() as top:
-        user = User(account, binary, top, {})
-        for path in (top, user.workspace, user.home, user.outside):
-            path.mkdir(exist_ok=True)
-            os.chown(path, account.pw_uid, account.pw_gid)
-        user.env = {
-            "PATH": f"{binary.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
-            "HOME": str(user.home),
-            "USER": name,
-            "LANG": "C.UTF-8",
-            "TH_STATE_DIR": str(user.state),
-            "OUTSIDE": str(user.outside),
-        }
-        yield user
+    user = User(account, binary, top, {})
+    for path in (top, user.workspace, user.home, user.outside):
+        path.mkdir(exist_ok=True)
+        os.chown(path, account.pw_uid, account.pw_gid)
+    user.env = {
+        "PATH": f"{binary.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
+        "HOME": str(user.home),
+        "USER": name,
+        "LANG": "C.UTF-8",
+        "TH_STATE_DIR": str(user.state),
+        "OUTSIDE": str(user.outside),
+    }
+    return user
 
 
 @pytest.fixture(params=["root", ORDINARY_USER], ids=["root", "user"])
-def user(request: pytest.FixtureRequest, binary: Path) -> Iterator[User]:
+def user(request: pytest.FixtureRequest, binary: Path, new_folder: NewFolder) -> User:
     """Each of the two kinds of user in turn."""
-    with new_user(request.param, binary) as made:
-        yield made
+    return new_user(request.param, binary, new_folder())
 
 
 @pytest.fixture
-def root(binary: Path) -> Iterator[User]:
-    with new_user("root", binary) as made:
-        yield made
+def root(binary: Path, new_folder: NewFolder) -> User:
+    return new_user("root", binary, new_folder())
 
 
 @pytest.fixture
-def ordinary(binary: Path) -> Iterator[User]:
-    with new_user(ORDINARY_USER, binary) as made:
-        yield made
+def ordinary(binary: Path, new_folder: NewFolder) -> User:
+    return new_user(ORDINARY_USER, binary, new_folder())
 
 
 @pytest.fixture(scope="session")
@@ -85,11 +90,11 @@ def image(compose: Compose) -> str:
 
 
 @pytest.fixture
-def mounted() -> Iterator[Path]:
+def mounted(new_folder: NewFolder) -> Path:
     """A folder of the host for a container's workspace."""
-    with folder() as path:
-        os.chown(path, TRUTH, TRUTH)
-        yield path
+    path = new_folder()
+    os.chown(path, TRUTH, TRUTH)
+    return path
 
 
 @pytest.fixture(scope="session")

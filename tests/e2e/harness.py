@@ -95,11 +95,13 @@ def ok(done: Done) -> str:
     return done.stdout
 
 
-def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
+def wait_until(condition: Callable[[], object], seconds: float = 60) -> Any:  # noqa: ANN401
+    """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)
+    return value
 
 
 def landlock_abi() -> int:

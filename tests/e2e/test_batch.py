@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from agents import Json, answers, descendants, is_alive, jsonl, runs
@@ -128,9 +129,12 @@ def test_a_terminal_gets_a_progress_bar(ordinary: User) -> None:
     ordinary.start(
         ordinary.binary, "batch", "-j1", file, stderr=terminal, env={"TERM": "xterm"}
     ).communicate()
-    shown = os.read(master, 1 << 16)
-    os.close(master)
     os.close(terminal)
+    shown = b""
+    # A read can be short. EIO follows the last byte.
+    with open(master, "rb", buffering=0) as screen, suppress(OSError):
+        while part := screen.read(1 << 16):
+            shown += part
     assert b"1/3 jobs" in shown and b"passed: 3" in shown
 
 

@@ -190,14 +190,15 @@ for source in itertools.cycle(['/bin/true', '/bin/rm']):
         "args": ["victim"],
         "policy": {"allowedExecutables": ["./tool"]},
     }
-    statuses = set()
+    statuses = []
     with serving(ordinary) as server, ordinary.start("timeout", "100", "python3", "-c", swapper) as other:
-        for _ in range(120):
-            statuses.add(
+        # On a busy machine the swapper can start late.
+        while len(statuses) < 120 or not ({"passed", "refused"} <= set(statuses) or other.poll()):
+            statuses.append(
                 server.tool("truth_harness_code_run", call)["result"]["record"]["execution"]["status"]
             )
         other.terminate()
-    assert victim.exists() and {"passed", "refused"} <= statuses
+    assert victim.exists() and {"passed", "refused"} <= set(statuses)
 
 
 def test_a_policy_files_gate_holds_for_every_command(ordinary: User) -> None:

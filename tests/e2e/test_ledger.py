@@ -146,7 +146,7 @@ def test_archiving_beside_writers_loses_nothing(ordinary: User) -> None:
 def test_a_thousand_kills_among_sixteen_writers_lose_no_reported_run(root: User) -> None:
     def writer(number: int) -> list[str]:
         chance, passed, kills, attempt, window = random.Random(number), [], 0, 0, 0.02
-        while kills < 63:
+        while kills < 63 or len(passed) < 7:
             mark, attempt = f"{number}-{attempt}", attempt + 1
             run = subprocess.Popen(
                 [root.binary, "run", "--", "true", mark],

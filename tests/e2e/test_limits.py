@@ -3,11 +3,13 @@
 Every hog is bounded by itself too, in case a limit fails.
 """
 
+import os
 from pathlib import Path
 from typing import Any
 
 import pytest
 from harness import User, ok, wait_until
+from leftovers import none_left
 from trials import processes_naming, python, works_bare
 
 
@@ -22,7 +24,9 @@ def limited(user: User, script: str, *flags: str) -> tuple[int, str, dict[str, A
 
 
 def cgroups_of(pid: int) -> list[Path]:
-    return list(Path("/sys/fs/cgroup").glob(f"**/th-job-{pid}-*"))
+    # Not `glob`, which raises when another test's group goes under it.
+    groups = (Path(path) for path, _, _ in os.walk("/sys/fs/cgroup"))
+    return [group for group in groups if group.name.startswith(f"th-job-{pid}-")]
 
 
 def hog(mebibytes: int) -> str:
@@ -86,10 +90,10 @@ made = 0
 try:
     while made < 200:
         if not os.fork():
-            time.sleep(3); os._exit(0)
+            time.sleep(20); os._exit(0)
         made += 1
 except BlockingIOError:
-    time.sleep(0.3)
+    time.sleep(1)
 print(made)"""
 
 
@@ -110,14 +114,11 @@ def test_endless_output_ends_at_the_limit(user: User) -> None:
 
 
 def test_cgroups_lie_beneath_the_callers_and_a_killed_runs_are_removed_later(root: User) -> None:
-    with root.start(
-        root.binary, "run", "-m", "100M", "sh", "-c", "echo up; sleep 60; :", root.workspace
-    ) as th:
+    with none_left(), root.start(root.binary, "run", "-m", "100M", "sh", "-c", "echo up; sleep 60") as th:
         th.stdout.readline()
         made = cgroups_of(th.pid)
         assert all(str(th.pid) in (group.parent / "cgroup.procs").read_text().split() for group in made)
         th.kill()
-    wait_until(lambda: not processes_naming(str(root.workspace)))
     mechanism = limited(root, "true", "-m", "100M")[2]["mechanisms"]["memory"]
     assert mechanism == "sampling" or not cgroups_of(th.pid)
     assert bool(made) == mechanism.startswith("cgroup")

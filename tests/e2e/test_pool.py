@@ -15,8 +15,7 @@ SPARES = 2
 
 def stocked(server: Server) -> list[int]:
     """The processes that wait for the next calls."""
-    wait_until(lambda: len(held_jobs(server.process.pid)) == SPARES)
-    return held_jobs(server.process.pid)
+    return wait_until(lambda: len(held := held_jobs(server.process.pid)) == SPARES and held)
 
 
 def passes(server: Server, script: str) -> bool:

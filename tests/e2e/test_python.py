@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import time
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ import th_sandbox
 from harness import User, wait_until
 from receipts import edited, lines
 from th_sandbox import Job, JobFailed, NotVerified, Pool, PoolLost, Refused, run, verify
+from trials import processes_naming
 
 
 @pytest.fixture(autouse=True)
@@ -34,13 +36,7 @@ def echo(number: int) -> Job:
 
 
 def sleeping(seconds: str) -> bool:
-    def line(path: Path) -> bytes:
-        try:
-            return path.read_bytes()
-        except OSError:
-            return b""
-
-    return any(line(path) == f"sleep\0{seconds}\0".encode() for path in Path("/proc").glob("[0-9]*/cmdline"))
+    return bool(processes_naming(f"sleep\0{seconds}\0"))
 
 
 def test_run_returns_the_output_the_status_and_the_receipt(root: User) -> None:
@@ -97,7 +93,11 @@ def test_grants_reach_th_and_slips_do_not(root: User) -> None:
 
 
 def test_a_submitted_job_keeps_its_pool() -> None:
-    assert Pool(1).submit(echo(1)).result().stdout == "1\n"
+    pool = Pool(1)
+    future, held = pool.submit(echo(1)), weakref.ref(pool)
+    del pool
+    with held():
+        assert future.result().stdout == "1\n"
 
 
 def test_a_ray_node_serves_under_an_allowlist(root: User) -> None:

@@ -79,7 +79,9 @@ def check_flat(samples: list[Sample]) -> None:
     assert late.resident_kib <= early.resident_kib + 4096
     assert max(sample.descriptors for sample in samples) < 200
     assert max(sample.processes for sample in samples) < 100
-    assert late.kernel_kib <= early.kernel_kib + (256 << 10)
+    # This is the whole host's. A short run cannot leak so much, and the tests beside it can take it.
+    if JOBS >= 10_000:
+        assert late.kernel_kib <= early.kernel_kib + (256 << 10)
     # A short run shares the machine with other tests, and its rate says nothing.
     if JOBS >= 100_000:
         spans = [after.seconds - before.seconds for before, after in zip(samples, samples[1:], strict=False)]

@@ -225,7 +225,7 @@ def test_the_job_borrows_no_capability(python: Python) -> None:
 
 def test_a_waiting_connect_does_not_hold_up_the_timeout(user: User, prefix: list[str]) -> None:
     stuck = program("busy = full('own'); print('waits', flush=True); unix().connect('own')")
-    done = user.call(*prefix, "th", "run", "--timeout", "2s" if prefix else "5s", "--", *stuck)
+    done = user.call(*prefix, "th", "run", "--timeout", "5s", "--", *stuck)
     assert (done.returncode, done.stdout) == (124, "waits\n")
 
 

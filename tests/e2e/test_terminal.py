@@ -39,13 +39,17 @@ class Terminal:
 def terminal(user: User) -> Iterator[Terminal]:
     made = Terminal(user)
     made.tmux("new-session", "-d", "-x", "120", "-y", "40", "env PS1='$ ' bash --norc")
-    made.see("$")
-    yield made
-    made.tmux("kill-server")
+    try:
+        made.see("$")
+        yield made
+    finally:
+        made.tmux("kill-server")
 
 
 def test_the_job_has_a_terminal_with_its_size_and_ctrl_c(terminal: Terminal) -> None:
     script = 'trap "stty size" WINCH; tty; stty size < /dev/tty; while sleep 0.05; do :; done'
+    # Left alone, bash forgets an interrupt that comes just as its child exits.
+    script = f'trap "trap - INT; kill -INT $$" INT; {script}'
     terminal.enter(f"stty -g > before; th run bash -c '{script}'", then="40 120")
     terminal.see("/dev/pts/0")
     terminal.tmux("resize-window", "-x", "100", "-y", "30")

@@ -1,8 +1,10 @@
 """An attempt is tried without the sandbox first, so that a test cannot pass because it was broken."""
 
+import os
 import shlex
 from pathlib import Path
 
+from agents import children
 from harness import User, wait_until
 
 SUCCESS = "the-attempt-worked"
@@ -36,27 +38,19 @@ def unbroken(user: User, work: str) -> None:
     assert (inside.returncode, inside.stdout) == (0, user.sh(work)), inside.stderr
 
 
-def children(pid: int) -> list[int]:
-    return [
-        int(child)
-        for task in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in task.read_text().split()
-    ]
-
-
 def init_of(supervisor: int) -> int:
-    wait_until(lambda: children(supervisor))
-    return children(supervisor)[0]
+    return wait_until(lambda: children(supervisor))[0]
 
 
 def processes_naming(word: str, inits: bool = True) -> list[str]:
     """The live processes with `word` in their command line."""
     found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
+    # Not `glob`, which raises when a process ends under it.
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            words = file.read_bytes()
+            words = Path(f"/proc/{pid}/cmdline").read_bytes()
             # A sandbox's init has th's command line, and can still be exiting when th has returned.
-            found += [file.parent.name] * (word.encode() in words and (inits or b"/th\0run\0" not in words))
+            found += [pid] * (word.encode() in words and (inits or b"/th\0run\0" not in words))
         except OSError:
             continue
     return found
