@@ -122,6 +122,30 @@ mod tests {
     }
 
     #[test]
+    fn any_text_is_refused_or_within_bounds() {
+        #[rustfmt::skip]
+        let pieces = [
+            "0", "1", "9", "18446744073709551615", "999999999", ".", "-", "+", "e", "_", " ", "k", "M", "G", "t", "p",
+            "i", "B", "s", "ms", "ns", "h", "d", "y", "inf", "İ", "µ", "\0",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut accepted = 0;
+        for _ in 0..50_000 {
+            let text: String = (0..random.usize(..8)).filter_map(|_| random.choice(pieces)).collect();
+            if let Ok(size) = text.parse::<Size>() {
+                assert!((1..=LARGEST).contains(&size.bytes()), "{text:?}");
+                accepted += 1;
+            }
+            if let Ok(span) = text.parse::<Span>() {
+                assert!((1..=LONGEST.as_millis() as u64).contains(&span.millis()), "{text:?}");
+                assert_eq!(span.to_string().parse(), Ok(span), "{text:?}");
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 1000);
+    }
+
+    #[test]
     fn a_bare_number_is_seconds() {
         for text in ["90", "90s", "1m30s", "1M 30S", "1.5m", "90000ms"] {
             assert_eq!(text.parse(), Ok(Span::from_millis(90_000)), "{text}");

@@ -1,109 +1,50 @@
-//! Links, addresses and routes, from netlink's messages.
+//! Judges each link, address and route event, so that a change counts even if it is undone.
 
-use std::io::{self, Error};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::os::fd::OwnedFd;
 
-use netlink_packet_route::address::{AddressAttribute, AddressMessage};
-use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage};
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage};
-use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use netlink_packet_route::RouteNetlinkMessage as Message;
+use rtnetlink::constants::{
+    RTMGRP_IPV4_IFADDR, RTMGRP_IPV4_ROUTE, RTMGRP_IPV6_IFADDR, RTMGRP_IPV6_ROUTE, RTMGRP_LINK,
+};
+use rtnetlink::packet_core::NetlinkPayload;
 
+use crate::judge::{address_is_harmless, link_is_harmless, route_is_harmless};
 use crate::netlink::RouteSocket;
-use crate::{Address, Link, Route};
+use crate::{Link, Watch, network};
 
-pub fn links(socket: &RouteSocket) -> io::Result<Vec<Link>> {
-    let mut request = LinkMessage::default();
-    request.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
-    table(socket, Message::GetLink(request), |entry| match entry {
-        Message::NewLink(message) => Some(link(message)),
-        _ => None,
-    })
+pub fn subscribe(socket: OwnedFd) -> io::Result<RouteSocket> {
+    let groups =
+        RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE;
+    RouteSocket::bind(socket, groups)
 }
 
-pub fn addresses(socket: &RouteSocket) -> io::Result<Vec<Address>> {
-    table(socket, Message::GetAddress(AddressMessage::default()), |entry| match entry {
-        Message::NewAddress(message) => address(message),
-        _ => None,
-    })
-}
-
-/// A request that names no family and no table gets them all.
-pub fn routes(socket: &RouteSocket) -> io::Result<Vec<Route>> {
-    table(socket, Message::GetRoute(RouteMessage::default()), |entry| match entry {
-        Message::NewRoute(message) => route(message),
-        _ => None,
-    })
-}
-
-fn table<T>(socket: &RouteSocket, request: Message, read: fn(&Message) -> Option<T>) -> io::Result<Vec<T>> {
-    let understood = |entry| read(entry).ok_or_else(|| Error::other(format!("unknown entry {entry:?}")));
-    socket.dump(request)?.iter().map(understood).collect()
-}
-
-pub fn link(message: &LinkMessage) -> Link {
-    let mut link = Link {
-        index: message.header.index,
-        name: String::new(),
-        loopback: message.header.flags.contains(LinkFlags::Loopback),
-        up: message.header.flags.contains(LinkFlags::Up),
-        kind: None,
-    };
-    for attribute in &message.attributes {
-        match attribute {
-            LinkAttribute::IfName(name) => link.name.clone_from(name),
-            LinkAttribute::LinkInfo(details) => {
-                link.kind = details.iter().find_map(|detail| match detail {
-                    LinkInfo::Kind(kind) => Some(kind.to_string()),
-                    _ => None,
-                });
+/// Adds the events that are waiting to `watch`.
+pub fn drain(socket: &RouteSocket, links: &[Link], watch: &mut Watch) {
+    while !watch.lost && watch.breach.is_none() {
+        match socket.receive() {
+            Ok(None) => return,
+            Ok(Some(events)) => {
+                for event in events {
+                    watch.events += 1;
+                    watch.breach = watch.breach.take().or(harmless(links, &event.payload).err());
+                }
             }
-            _ => {}
+            Err(_) => watch.lost = true,
         }
     }
-    link
 }
 
-/// `None` unless it is an IP address.
-pub fn address(message: &AddressMessage) -> Option<Address> {
-    // With a peer there are two, and the one that is not loopback is the one to judge.
-    let ends = message.attributes.iter().filter_map(|attribute| match attribute {
-        AddressAttribute::Address(end) | AddressAttribute::Local(end) => Some(*end),
-        _ => None,
-    });
-    Some(Address {
-        link: message.header.index,
-        address: ends.min_by_key(IpAddr::is_loopback)?,
-        prefix: message.header.prefix_len,
-    })
-}
-
-/// `None` unless it is an IP route.
-pub fn route(message: &RouteMessage) -> Option<Route> {
-    let mut route = Route {
-        table: message.header.table.into(),
-        kind: format!("{:?}", message.header.kind).to_lowercase(),
-        destination: match message.header.address_family {
-            AddressFamily::Inet => Ipv4Addr::UNSPECIFIED.into(),
-            AddressFamily::Inet6 => Ipv6Addr::UNSPECIFIED.into(),
-            _ => return None,
-        },
-        prefix: message.header.destination_prefix_length,
-        link: None,
-        indirect: false,
-    };
-    for attribute in &message.attributes {
-        match attribute {
-            RouteAttribute::Table(table) => route.table = *table,
-            RouteAttribute::Oif(link) => route.link = Some(*link),
-            RouteAttribute::Destination(RouteAddress::Inet(to)) => route.destination = (*to).into(),
-            RouteAttribute::Destination(RouteAddress::Inet6(to)) => route.destination = (*to).into(),
-            RouteAttribute::Gateway(_)
-            | RouteAttribute::Via(_)
-            | RouteAttribute::MultiPath(_)
-            | RouteAttribute::NhId(_)
-            | RouteAttribute::Encap(_) => route.indirect = true,
-            _ => {}
+fn harmless(links: &[Link], event: &NetlinkPayload<Message>) -> Result<(), String> {
+    let unknown = || "an event of an unknown kind".to_owned();
+    let NetlinkPayload::InnerMessage(event) = event else { return Err(unknown()) };
+    match event {
+        Message::NewLink(link) => link_is_harmless(&network::link(link)),
+        Message::NewAddress(address) => {
+            address_is_harmless(links, &network::address(address).ok_or_else(unknown)?)
         }
+        Message::NewRoute(route) => route_is_harmless(links, &network::route(route).ok_or_else(unknown)?),
+        Message::DelLink(_) | Message::DelAddress(_) | Message::DelRoute(_) => Ok(()),
+        _ => Err(unknown()),
     }
-    Some(route)
 }

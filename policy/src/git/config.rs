@@ -1,10 +1,13 @@
 //! Reads git's config files. Running `git` would cost more than the whole sandbox, and would obey them.
 
+use std::iter::from_fn;
 use std::path::{Path, PathBuf};
 
 use crate::{Host, paths};
 
 pub const MAX_INCLUDE_DEPTH: usize = 3;
+
+const BLANKS: &str = " \t\r";
 
 /// The user's own config files, the one that wins last.
 pub fn user_files(host: &Host) -> Vec<PathBuf> {
@@ -32,58 +35,83 @@ pub fn read(file: &Path) -> impl Iterator<Item = (String, String)> + use<> {
     parse(&paths::read_settings(file).unwrap_or_default()).into_iter()
 }
 
+/// Follows git's grammar. Where git would give up on the file, this reads on, and so protects more.
 fn parse(text: &str) -> Vec<(String, String)> {
-    let mut section = String::new();
-    let mut entries = Vec::new();
-    for line in text.replace("\r\n", "\n").replace("\\\n", "").lines() {
-        let mut line = line.trim();
-        if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-            section = match header.split_once('"') {
-                Some((name, subsection)) => {
-                    format!("{}.{}", name.trim().to_lowercase(), subsection.trim_end_matches('"'))
+    let text = text.replace("\r\n", "\n");
+    let mut rest = text.chars().peekable();
+    let (mut section, mut entries) = (String::new(), Vec::new());
+    while let Some(first) = rest.next() {
+        match first {
+            '#' | ';' => _ = rest.find(|next| *next == '\n'),
+            '[' => section = header(&mut rest),
+            _ if first.is_ascii_alphabetic() => {
+                let mut name = String::from(first);
+                name.extend(from_fn(|| rest.next_if(|next| !"=\n".contains(*next))));
+                if rest.next() == Some('=') {
+                    entries.push((format!("{section}{}", name.trim().to_lowercase()), value(&mut rest)));
                 }
-                None => header.trim().to_lowercase(),
-            };
-            line = rest.trim();
-        }
-        if let Some((name, value)) = line.split_once('=').filter(|_| !line.starts_with(['#', ';'])) {
-            entries.push((format!("{section}.{}", name.trim().to_lowercase()), unquote(value.trim())));
+            }
+            _ => {}
         }
     }
     entries
 }
 
-fn unquote(raw: &str) -> String {
-    let (mut value, mut quoted, mut characters) = (String::new(), false, raw.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '"' => quoted = !quoted,
-            '#' | ';' if !quoted => break,
-            '\\' => value.extend(characters.next()),
-            other => value.push(other),
+/// Reads on from `[`. Gives `section.` or `section.subsection.`.
+fn header(rest: &mut impl Iterator<Item = char>) -> String {
+    let (mut name, mut quoted) = (String::new(), false);
+    while let Some(next) = rest.next().filter(|next| *next != '\n' && (quoted || *next != ']')) {
+        match next {
+            '"' => {
+                quoted = !quoted;
+                name.extend(quoted.then_some('.'));
+            }
+            '\\' => name.extend(rest.next()),
+            _ if quoted => name.push(next),
+            _ => name.extend((!BLANKS.contains(next)).then(|| next.to_ascii_lowercase())),
         }
     }
-    value.trim_end().to_owned()
+    name + "."
+}
+
+/// Reads on from `=`, to the end of the line.
+fn value(rest: &mut impl Iterator<Item = char>) -> String {
+    let (mut value, mut quoted) = (String::new(), false);
+    // The length without the blanks that nothing has followed yet.
+    let mut kept = 0;
+    while let Some(next) = rest.next().filter(|next| *next != '\n') {
+        match next {
+            '#' | ';' if !quoted => {
+                rest.find(|next| *next == '\n');
+                break;
+            }
+            _ if BLANKS.contains(next) && !quoted => {
+                value.extend((!value.is_empty()).then_some(next));
+                continue;
+            }
+            '"' => quoted = !quoted,
+            '\\' => value.extend(rest.next().filter(|next| *next != '\n').map(unescape)),
+            _ => value.push(next),
+        }
+        kept = value.len();
+    }
+    // Git keeps it as a C string.
+    value.truncate(value.find('\0').unwrap_or(kept));
+    value
+}
+
+fn unescape(letter: char) -> char {
+    match letter {
+        'n' => '\n',
+        't' => '\t',
+        'b' => '\u{8}',
+        other => other,
+    }
 }
 
 pub fn quote(value: &str) -> String {
-    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))
+    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_the_forms_that_git_accepts() {
-        let text = "[User]\r\n\tName = \"A \\\"B\\\" #1\" ; note\r\n# x = y\r\n[includeIf \"gitdir:~/W/\"] path = a\\\r\nb\r\n";
-        let expected = [("user.name", "A \"B\" #1"), ("includeif.gitdir:~/W/.path", "ab")];
-        assert_eq!(parse(text), expected.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    }
-
-    #[test]
-    fn a_quoted_value_reads_back() {
-        let value = r#"O"Neil \ ; # x"#;
-        assert_eq!(unquote(&quote(value)), value);
-    }
-}
+mod tests;

@@ -73,3 +73,6 @@ fn varint(index: &mut impl Read) -> Option<usize> {
         value = value.checked_add(1)?.checked_mul(128)?;
     }
 }
+
+#[cfg(test)]
+mod tests;
