@@ -1,16 +1,14 @@
 //! From readings to a verdict. The types here fix the order: read, judge, watch, conclude.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::{fmt, io};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use serde::{Deserialize, Serialize};
 use th_policy::FileId;
 
 use crate::judge::{Check, NetworkAccess, judge};
-use crate::netlink::RouteSocket;
 use crate::process::Process;
 use crate::readings::*;
-use crate::{container, listeners, network, watch};
+use crate::{Network, container, listeners};
 
 /// A boundary as a receipt records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,49 +42,6 @@ impl Boundary {
     }
 }
 
-/// The network half of the readings. It can be taken while the rest of the sandbox is being built.
-pub struct Network {
-    readings: Readings,
-    events: Option<RouteSocket>,
-}
-
-impl Network {
-    /// `sockets` are two route-netlink sockets of the job's network namespace.
-    pub fn read(sockets: [OwnedFd; 2]) -> Self {
-        Self::read_through(sockets.map(Ok))
-    }
-
-    /// Reads the caller's network namespace, for a job that shares it.
-    pub fn read_own() -> Self {
-        Self::read_through([(); 2].map(|()| Ok(RouteSocket::open()?)))
-    }
-
-    fn read_through([for_events, for_dumps]: [io::Result<OwnedFd>; 2]) -> Self {
-        let mut readings = Readings::default();
-        let errors = &mut readings.errors;
-        // Subscribe first, so that no change falls between the dumps and the watch.
-        let events = noting(errors, "network events", for_events.and_then(watch::subscribe));
-        readings.watch = events.as_ref().map(|_| Watch::default());
-        if let Some(socket) = noting(errors, "network", for_dumps.and_then(|fd| RouteSocket::bind(fd, 0))) {
-            readings.links = noting(errors, "links", network::links(&socket));
-            readings.addresses = noting(errors, "addresses", network::addresses(&socket));
-            readings.routes = noting(errors, "routes", network::routes(&socket));
-        }
-        Self { readings, events }
-    }
-
-    fn drain_events(&mut self) {
-        let Readings { links, watch, .. } = &mut self.readings;
-        if let (Some(socket), Some(watch)) = (&self.events, watch) {
-            watch::drain(socket, links.as_deref().unwrap_or_default(), watch);
-        }
-    }
-}
-
-fn noting<T>(errors: &mut Vec<String>, name: &str, reading: io::Result<T>) -> Option<T> {
-    reading.map_err(|error| errors.push(format!("cannot read the {name}: {error}"))).ok()
-}
-
 /// A job that is confined and held before `execve`.
 pub struct Subject<'a> {
     pub provider: Provider,
@@ -105,44 +60,30 @@ pub struct Subject<'a> {
 
 /// Reads the held job and applies the attestation rule.
 pub fn attest(subject: Subject) -> Result<Attested, Unattested> {
-    let Subject { provider, pid, mut network, .. } = subject;
+    let Subject { provider, pid, mut network, canaries, unenforced, channels, .. } = subject;
     let readings = &mut network.readings;
-    let errors = &mut readings.errors;
-    if provider != Provider::Namespaces && subject.canaries.makes_ip_sockets() {
-        readings.listeners = noting(errors, "listeners", listeners::read());
+    if provider != Provider::Namespaces {
+        readings.container = Some(container::markers());
+        if canaries.makes_ip_sockets() {
+            readings.listeners = readings.note("listeners", listeners::read());
+        }
     }
-    readings.canaries = Some(subject.canaries);
-    readings.container = (provider != Provider::Namespaces).then(container::markers);
+    readings.canaries = Some(canaries);
 
-    let job = noting(errors, "job in procfs", Process::open(&pid.to_string()));
-    let supervisor = noting(errors, "supervisor in procfs", Process::open("thread-self"));
+    let job = readings.note("job in procfs", Process::open(&pid.to_string()));
+    let supervisor = readings.note("supervisor in procfs", Process::open("thread-self"));
     if let (Some(job), Some(supervisor)) = (job, supervisor) {
-        if let Some(status) = noting(errors, "job's status", job.status()) {
-            readings.privileges = noting(errors, "capabilities", status.privileges());
+        if let Some(status) = readings.note("job's status", job.status()) {
+            readings.privileges = readings.note("capabilities", status.privileges());
             let filters =
                 || Ok(Filters { job: status.filters()?, supervisor: supervisor.status()?.filters()? });
-            readings.filters = noting(errors, "seccomp filters", filters());
+            readings.filters = readings.note("seccomp filters", filters());
         }
-        readings.descriptors = noting(errors, "descriptors", job.descriptors(subject.stdio, subject.hold));
-        let namespace = || {
-            Ok(Namespace {
-                job: job.network_namespace()?,
-                supervisor: supervisor.network_namespace()?,
-                sockets: subject.sockets_namespace,
-                procfs_links: job.link_names()?,
-            })
-        };
-        readings.namespace = noting(errors, "network namespace", namespace());
+        readings.descriptors = readings.note("descriptors", job.descriptors(subject.stdio, subject.hold));
+        let namespace = job.namespace(&supervisor, subject.sockets_namespace);
+        readings.namespace = readings.note("network namespace", namespace);
     }
-
-    network.drain_events();
-    let earned = NetworkAccess::earned(provider, &network.readings);
-    let measured =
-        Box::new(Measured { provider, network, unenforced: subject.unenforced, channels: subject.channels });
-    match earned {
-        NetworkAccess::None => Ok(Attested(measured)),
-        NetworkAccess::Unknown => Err(Unattested(measured)),
-    }
+    Box::new(Measured { provider, network, unenforced, channels }).verdict()
 }
 
 struct Measured {
@@ -153,11 +94,19 @@ struct Measured {
 }
 
 impl Measured {
+    fn verdict(mut self: Box<Self>) -> Result<Attested, Unattested> {
+        self.network.still_holds();
+        match NetworkAccess::earned(self.provider, &self.network.readings) {
+            NetworkAccess::None => Ok(Attested(self)),
+            NetworkAccess::Unknown => Err(Unattested(self)),
+        }
+    }
+
     fn conclude(mut self) -> Boundary {
-        self.network.drain_events();
+        self.network.still_holds();
         let Self { provider, network: Network { mut readings, .. }, unenforced, channels } = self;
         if readings.listeners.as_ref().is_some_and(Vec::is_empty) {
-            readings.listeners = noting(&mut readings.errors, "listeners", listeners::read());
+            readings.listeners = readings.note("listeners", listeners::read());
         }
         Boundary { provider, checks: judge(provider, &readings), readings, unenforced, channels }
     }
@@ -195,12 +144,6 @@ impl Unattested {
     }
 }
 
-impl fmt::Debug for Unattested {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.network.readings.fmt(f)
-    }
-}
-
 /// What a job is released with.
 pub enum Watched {
     Attested(Attested),
@@ -219,8 +162,7 @@ impl Watched {
     /// False once the network has changed or events were lost: the job must then be killed.
     pub fn still_holds(&mut self) -> bool {
         let Self::Attested(Attested(measured)) = self else { return true };
-        measured.network.drain_events();
-        measured.network.readings.watch.as_ref().is_some_and(|watch| !watch.lost && watch.breach.is_none())
+        measured.network.still_holds()
     }
 
     /// The job may outlive the watch, so the claim cannot stand.
@@ -235,3 +177,6 @@ impl Watched {
         measured.conclude()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,46 +1,16 @@
-//! Links, addresses and routes, from netlink's messages.
+//! Links, addresses and routes, from netlink's messages. `None` is a message of any other kind.
 
-use std::io::{self, Error};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use netlink_packet_route::address::{AddressAttribute, AddressMessage};
-use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage};
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage};
+use netlink_packet_route::address::AddressAttribute;
+use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkInfo};
+use netlink_packet_route::route::{RouteAddress, RouteAttribute};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
-use crate::netlink::RouteSocket;
 use crate::{Address, Link, Route};
 
-pub fn links(socket: &RouteSocket) -> io::Result<Vec<Link>> {
-    let mut request = LinkMessage::default();
-    request.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
-    table(socket, Message::GetLink(request), |entry| match entry {
-        Message::NewLink(message) => Some(link(message)),
-        _ => None,
-    })
-}
-
-pub fn addresses(socket: &RouteSocket) -> io::Result<Vec<Address>> {
-    table(socket, Message::GetAddress(AddressMessage::default()), |entry| match entry {
-        Message::NewAddress(message) => address(message),
-        _ => None,
-    })
-}
-
-/// A request that names no family and no table gets them all.
-pub fn routes(socket: &RouteSocket) -> io::Result<Vec<Route>> {
-    table(socket, Message::GetRoute(RouteMessage::default()), |entry| match entry {
-        Message::NewRoute(message) => route(message),
-        _ => None,
-    })
-}
-
-fn table<T>(socket: &RouteSocket, request: Message, read: fn(&Message) -> Option<T>) -> io::Result<Vec<T>> {
-    let understood = |entry| read(entry).ok_or_else(|| Error::other(format!("unknown entry {entry:?}")));
-    socket.dump(request)?.iter().map(understood).collect()
-}
-
-pub fn link(message: &LinkMessage) -> Link {
+pub fn link(message: &Message) -> Option<Link> {
+    let Message::NewLink(message) = message else { return None };
     let mut link = Link {
         index: message.header.index,
         name: String::new(),
@@ -60,11 +30,11 @@ pub fn link(message: &LinkMessage) -> Link {
             _ => {}
         }
     }
-    link
+    Some(link)
 }
 
-/// `None` unless it is an IP address.
-pub fn address(message: &AddressMessage) -> Option<Address> {
+pub fn address(message: &Message) -> Option<Address> {
+    let Message::NewAddress(message) = message else { return None };
     // With a peer there are two, and the one that is not loopback is the one to judge.
     let ends = message.attributes.iter().filter_map(|attribute| match attribute {
         AddressAttribute::Address(end) | AddressAttribute::Local(end) => Some(*end),
@@ -77,8 +47,8 @@ pub fn address(message: &AddressMessage) -> Option<Address> {
     })
 }
 
-/// `None` unless it is an IP route.
-pub fn route(message: &RouteMessage) -> Option<Route> {
+pub fn route(message: &Message) -> Option<Route> {
+    let Message::NewRoute(message) = message else { return None };
     let mut route = Route {
         table: message.header.table.into(),
         kind: format!("{:?}", message.header.kind).to_lowercase(),

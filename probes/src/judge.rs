@@ -1,5 +1,7 @@
 //! The attestation rule, as a pure function of the readings.
 
+use std::collections::BTreeSet;
+
 use libc::{EACCES, EAFNOSUPPORT, EBADF, EPERM};
 use serde::{Deserialize, Serialize};
 use th_policy::syscalls::FILTER_MARKS;
@@ -147,8 +149,9 @@ pub(crate) fn address_is_harmless(links: &[Link], address: &Address) -> Result<(
 pub(crate) fn route_is_harmless(links: &[Link], route: &Route) -> Result<(), String> {
     let Route { table, kind, destination, prefix, link, indirect } = route;
     let goes_nowhere = matches!(kind.as_str(), "blackhole" | "unreachable" | "prohibit" | "throw");
-    let stays_local = *prefix > 0 && !indirect && link.is_some_and(|i| is_loopback(links, i));
-    if goes_nowhere || stays_local {
+    let stays_local = *prefix > 0 && link.is_some_and(|i| is_loopback(links, i));
+    // A next-hop object can make a route read as a blackhole, and then change with no route event.
+    if !indirect && (goes_nowhere || stays_local) {
         return Ok(());
     }
     let fault = if *prefix == 0 { "is a default route" } else { "does not stay on loopback" };
@@ -274,9 +277,8 @@ fn confined(readings: &Readings) -> Verdict {
 fn whose_namespace(provider: Provider, readings: &Readings) -> Verdict {
     let namespace = taken(&readings.namespace, "network namespace")?;
     let links = taken(&readings.links, "links")?;
-    let same_links = links.len() == namespace.procfs_links.len()
-        && links.iter().all(|link| namespace.procfs_links.contains(&link.name));
-    require(same_links, "netlink and procfs list different links")?;
+    let names: BTreeSet<_> = links.iter().map(|link| &link.name).collect();
+    require(names == namespace.procfs_links.iter().collect(), "netlink and procfs list different links")?;
 
     if provider == Provider::Namespaces {
         require(namespace.job != namespace.supervisor, "the job shares th's network namespace")?;
@@ -296,4 +298,4 @@ fn whose_namespace(provider: Provider, readings: &Readings) -> Verdict {
 #[cfg(test)]
 mod in_place_tests;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

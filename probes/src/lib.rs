@@ -8,15 +8,16 @@
 mod attestation;
 pub mod canaries;
 mod container;
+mod entries;
 mod judge;
 mod listeners;
 pub mod netlink;
 mod network;
 mod process;
 mod readings;
-mod watch;
 
-pub use attestation::{Attested, Boundary, Network, Subject, Unattested, Waived, Watched, attest};
+pub use attestation::{Attested, Boundary, Subject, Unattested, Waived, Watched, attest};
 pub use container::{declares_container, markers as container_markers};
 pub use judge::{Check, CheckId, NetworkAccess, judge};
+pub use network::Network;
 pub use readings::*;

@@ -7,13 +7,14 @@ use std::io::{self, Error};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use netlink_packet_route::RouteNetlinkMessage;
-use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
 use rtnetlink::packet_core::{
     NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
 };
+use rustix::net::netlink::SocketAddrNetlink;
+use rustix::net::{RecvFlags, recvfrom};
 
-/// The kernel never makes a datagram of a dump larger than the reader's buffer.
+/// The kernel fills a dump's datagrams up to the size of the reader's buffer.
 const DATAGRAM_BYTES: usize = 8192;
 
 type Message = NetlinkMessage<RouteNetlinkMessage>;
@@ -55,46 +56,52 @@ impl RouteSocket {
         let mut bytes = vec![0; request.buffer_len()];
         request.serialize(&mut bytes);
         socket::send(self.0.as_raw_fd(), &bytes, MsgFlags::empty())?;
-
-        // The kernel answers within the call that asks, so there is never a reply to wait for.
-        let mut entries = Vec::new();
-        loop {
-            for reply in self.receive()?.ok_or_else(|| Error::other("the reply has no end"))? {
-                if reply.header.flags & NLM_F_DUMP_INTR != 0 {
-                    return Err(Error::other("the table changed during the dump"));
-                }
-                match reply.payload {
-                    NetlinkPayload::InnerMessage(entry) => entries.push(entry),
-                    NetlinkPayload::Done(done) if done.code == 0 => return Ok(entries),
-                    NetlinkPayload::Error(ack) if ack.code.is_none() => return Ok(entries),
-                    NetlinkPayload::Error(error) => return Err(error.to_io()),
-                    other => return Err(Error::other(format!("unexpected reply {other:?}"))),
-                }
-            }
-        }
+        // The kernel queues each datagram within our previous call, so there is never one to wait for.
+        reply(|| self.receive())
     }
 
     /// The messages of the next datagram, if one is waiting.
     pub(crate) fn receive(&self) -> io::Result<Option<Vec<Message>>> {
         let mut buffer = [0; DATAGRAM_BYTES];
-        let (length, sender) = match socket::recvfrom::<NetlinkAddr>(self.0.as_raw_fd(), &mut buffer) {
-            Err(Errno::EAGAIN) => return Ok(None),
+        let (_, length, sender) = match recvfrom(&self.0, &mut buffer, RecvFlags::TRUNC) {
+            Err(rustix::io::Errno::AGAIN) => return Ok(None),
             received => received?,
         };
+        let sender = sender.and_then(|sender| SocketAddrNetlink::try_from(sender).ok());
         if sender.is_none_or(|sender| sender.pid() != 0) {
             return Err(Error::other("a message came from outside the kernel"));
         }
-        if length == buffer.len() {
-            return Err(Error::other("a message may have been cut short"));
+        messages(buffer.get(..length).ok_or_else(|| Error::other("a message was cut short"))?).map(Some)
+    }
+}
+
+fn messages(mut datagram: &[u8]) -> io::Result<Vec<Message>> {
+    let mut messages = Vec::new();
+    while !datagram.is_empty() {
+        let message = Message::deserialize(datagram).map_err(Error::other)?;
+        datagram = datagram.get((message.header.length as usize).next_multiple_of(4)..).unwrap_or_default();
+        messages.push(message);
+    }
+    Ok(messages)
+}
+
+fn reply(
+    mut receive: impl FnMut() -> io::Result<Option<Vec<Message>>>,
+) -> io::Result<Vec<RouteNetlinkMessage>> {
+    let mut entries = Vec::new();
+    loop {
+        for message in receive()?.ok_or_else(|| Error::other("the reply has no end"))? {
+            if message.header.flags & NLM_F_DUMP_INTR != 0 {
+                return Err(Error::other("the table changed during the dump"));
+            }
+            match message.payload {
+                NetlinkPayload::InnerMessage(entry) => entries.push(entry),
+                NetlinkPayload::Done(done) if done.code == 0 => return Ok(entries),
+                NetlinkPayload::Error(ack) if ack.code.is_none() => return Ok(entries),
+                NetlinkPayload::Error(error) => return Err(error.to_io()),
+                other => return Err(Error::other(format!("unexpected reply {other:?}"))),
+            }
         }
-        let mut rest = &buffer[..length];
-        let mut messages = Vec::new();
-        while !rest.is_empty() {
-            let message = Message::deserialize(rest).map_err(Error::other)?;
-            rest = rest.get((message.header.length as usize).next_multiple_of(4)..).unwrap_or_default();
-            messages.push(message);
-        }
-        Ok(Some(messages))
     }
 }
 
@@ -103,3 +110,6 @@ impl AsFd for RouteSocket {
         self.0.as_fd()
     }
 }
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -10,10 +10,9 @@ use nix::sys::stat::{Mode, SFlag, fstatat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use procfs::FromBufRead;
 use procfs::net::InterfaceDeviceStatus;
-
 use th_policy::FileId;
 
-use crate::{Descriptor, DescriptorKind, Privileges};
+use crate::{Descriptor, DescriptorKind, Namespace, Privileges};
 
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
 const MAX_BYTES: u64 = 1 << 20;
@@ -45,15 +44,12 @@ impl Process {
         self.read("status").map(Fields)
     }
 
-    pub fn network_namespace(&self) -> io::Result<u64> {
-        Ok(fstatat(&self.0, "ns/net", AtFlags::empty())?.st_ino)
-    }
-
-    pub fn link_names(&self) -> io::Result<Vec<String>> {
+    pub fn namespace(&self, supervisor: &Self, sockets: Option<u64>) -> io::Result<Namespace> {
+        let inode = |of: &Self| fstatat(&of.0, "ns/net", AtFlags::empty()).map(|found| found.st_ino);
         let devices = InterfaceDeviceStatus::from_buf_read(self.read("net/dev")?.as_bytes());
-        let mut names: Vec<_> = devices.map_err(Error::other)?.0.into_keys().collect();
-        names.sort();
-        Ok(names)
+        let mut procfs_links: Vec<_> = devices.map_err(Error::other)?.0.into_keys().collect();
+        procfs_links.sort();
+        Ok(Namespace { job: inode(self)?, supervisor: inode(supervisor)?, sockets, procfs_links })
     }
 
     /// Names each descriptor by comparing its inode with those that the supervisor made.
@@ -108,3 +104,6 @@ impl Fields {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -38,6 +38,12 @@ pub struct Readings {
     pub errors: Vec<String>,
 }
 
+impl Readings {
+    pub(crate) fn note<T>(&mut self, name: &str, reading: std::io::Result<T>) -> Option<T> {
+        reading.map_err(|error| self.errors.push(format!("cannot read the {name}: {error}"))).ok()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
     pub index: u32,

@@ -23,6 +23,9 @@ CHANGES = {
     "ipv4-route-in-another-table": ("route add 0.0.0.0/0 dev lo table 4711", "no-default-route"),
     "ipv6-route-in-another-table": ("route add ::/0 dev lo table 4711", "no-default-route"),
     "gateway": ("route add 192.0.2.0/24 via 127.0.0.2", "no-default-route"),
+    "multipath": ("route add 192.0.2.0/24 nexthop via 127.0.0.2 nexthop via 127.0.0.3", "no-default-route"),
+    # It reads as a blackhole, and the object can then be aimed elsewhere with no route event.
+    "next-hop-object": ("nexthop add id 1 blackhole\nroute add 0.0.0.0/0 nhid 1", "no-default-route"),
 }
 
 
@@ -44,6 +47,15 @@ def start_waiting_job(user: User) -> tuple[subprocess.Popen[str], int]:
     )
     assert th.stdout.readline() == "up\n"
     return th, init_of(th.pid)
+
+
+def start_before_the_plan(user: User) -> tuple[subprocess.Popen[str], int]:
+    """`th` makes its namespaces first, and then waits for `$OUTSIDE/policy`."""
+    user.sh('mkfifo "$OUTSIDE/policy"')
+    th = user.start(user.binary, "run", "-p", user.outside / "policy", "--", "touch", "ran")
+    init = init_of(th.pid)
+    wait_until(lambda: is_up(init))
+    return th, init
 
 
 def test_a_sound_run_passes_all_eight_checks(user: User) -> None:
@@ -91,15 +103,20 @@ def test_a_missing_reading_refuses_the_run(user: User, broken: str, check: str) 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_network_that_was_changed_before_the_job_refuses_it(user: User, change: str) -> None:
     command, check = CHANGES[change]
-    # `th` makes its namespaces first, and then waits for this policy.
-    user.sh('mkfifo "$OUTSIDE/policy"')
-    th = user.start(user.binary, "run", "-p", user.outside / "policy", "--", "touch", "ran")
-    init = init_of(th.pid)
-    wait_until(lambda: is_up(init))
+    th, init = start_before_the_plan(user)
     ip(init, command)
     (user.outside / "policy").write_text("")
     assert th.wait() == 125 and check in failed_checks(user)
     assert not (user.workspace / "ran").exists()
+
+
+def test_a_dump_that_fills_its_datagrams_to_the_byte_is_whole(user: User) -> None:
+    th, init = start_before_the_plan(user)
+    # Each takes 64 bytes of a dump.
+    ip(init, *(f"route add 127.1.{n // 256}.{n % 256}/32 dev lo mtu 1500" for n in range(600)))
+    (user.outside / "policy").write_text("")
+    assert th.wait() == 0, th.stderr.read()
+    assert len(user.receipt()["boundary"]["readings"]["routes"]) > 600
 
 
 def is_up(init: int) -> bool:

@@ -16,7 +16,7 @@ fn route(destination: &str, prefix: u8, link: Option<u32>) -> Route {
 }
 
 /// What a sound `namespaces` sandbox reads like.
-pub(super) fn sound() -> Readings {
+pub(crate) fn sound() -> Readings {
     let kinds = [DescriptorKind::Pipe, DescriptorKind::Terminal, DescriptorKind::Pipe, DescriptorKind::Hold];
     Readings {
         links: Some(vec![link(1, "lo", None, true)]),
@@ -141,6 +141,10 @@ fn no_route_may_leave_or_be_a_default() {
             |r| with(&mut r.routes).push(route("2001:db8::", 32, Some(2))),
             |r| with(&mut r.routes).push(route("192.0.2.0", 24, None)),
             |r| with(&mut r.routes)[0].indirect = true,
+            |r| {
+                with(&mut r.routes)[0] =
+                    Route { kind: "blackhole".into(), indirect: true, ..route("::", 0, None) }
+            },
         ],
     );
 }
@@ -248,6 +252,10 @@ fn the_dumps_must_be_of_a_namespace_that_th_made() {
             |r| with(&mut r.namespace).sockets = None,
             |r| with(&mut r.namespace).procfs_links.push("eth0".into()),
             |r| with(&mut r.namespace).procfs_links[0] = "eth0".into(),
+            |r| {
+                with(&mut r.links).push(link(1, "lo", None, true));
+                with(&mut r.namespace).procfs_links.push("eth0".into());
+            },
         ],
     );
 }
