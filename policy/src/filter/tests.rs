@@ -2,7 +2,8 @@
 
 use libc::*;
 
-use super::{AUDIT_ARCH, Filter, UnixSockets, errno};
+use super::program::AUDIT_ARCH;
+use super::{Filter, UnixSockets, errno};
 use crate::syscalls::*;
 
 const FILTER: Filter = Filter {
@@ -41,7 +42,7 @@ fn interpret(program: &[seccompiler::sock_filter], arch: u32, number: i64, args:
 }
 
 fn answer(filter: Filter, number: i64, args: &[i32]) -> u32 {
-    let program = filter.compile().unwrap();
+    let program = filter.compile();
     let [plain, dirty] = [0, 0x5555 << 32]
         .map(|upper| args.iter().map(|argument| i64::from(*argument as u32) | upper).collect::<Vec<_>>());
     let answer = interpret(&program, AUDIT_ARCH, number, &plain);
@@ -55,8 +56,8 @@ fn answer(filter: Filter, number: i64, args: &[i32]) -> u32 {
 
 #[test]
 fn every_number_gets_the_answer_of_its_list() {
-    let program = FILTER.compile().unwrap();
-    let by_argument: Vec<_> = FILTER.argument_rules().iter().map(|rule| rule.call).collect();
+    let program = FILTER.compile();
+    let by_argument: Vec<_> = FILTER.argument_rules().iter().map(|(calls, _)| calls[0]).collect();
     for number in (0..2048).chain([0x3fff_ffff, 0x7fff_ffff, 0xffff_ffff]) {
         let lists = [ALLOWED, ALLOWED_OLD_FORMS, IPC, REFUSED, &[MARKED_CALL], &by_argument];
         let lists: Vec<_> =
@@ -77,7 +78,7 @@ fn every_number_gets_the_answer_of_its_list() {
 fn the_32_bit_and_x32_conventions_get_nothing() {
     const X32: i64 = 0x4000_0000;
     const AUDIT_ARCH_I386: u32 = 0x4000_0003;
-    let program = FILTER.compile().unwrap();
+    let program = FILTER.compile();
     for number in 0..600 {
         assert_eq!(interpret(&program, AUDIT_ARCH, X32 | number, &[]), errno(ENOSYS));
         assert_eq!(interpret(&program, AUDIT_ARCH_I386, number, &[]), errno(ENOSYS));
@@ -140,5 +141,45 @@ fn arguments_decide_namespaces_modes_terminals_and_the_inits_limits() {
     for (call, args, allowed) in cases {
         let expected = if *allowed { SECCOMP_RET_ALLOW } else { errno(EPERM) };
         assert_eq!(answer(FILTER, *call, args), expected, "call {call} with {args:?}");
+    }
+}
+
+#[test]
+fn every_filter_fits_and_answers_as_its_table_says() {
+    let mut seed = 3_u64;
+    let mut below = |bound: usize| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (seed >> 33) as usize % bound
+    };
+    for variant in 0..3 << 7 {
+        let on = |bit: usize| variant >> bit & 1 == 1;
+        let filter = Filter {
+            unix_sockets: [UnixSockets::Any, UnixSockets::Mediated, UnixSockets::Pairs][variant >> 7],
+            loopback: on(0),
+            ipc: on(1),
+            memory_files: on(2),
+            announce_renames: on(3),
+            set_id_folders: on(4),
+            truncation: on(5),
+            init: on(6).then_some(1),
+            ..FILTER
+        };
+        let program = filter.compile();
+        for (calls, rule) in filter.argument_rules() {
+            let conditions = rule.cases.concat();
+            let telling: Vec<_> =
+                conditions.iter().flat_map(|one| [one.value, one.mask]).chain([0, 7]).collect();
+            for _ in 0..20 {
+                let args = [(); 4].map(|()| telling[below(telling.len())]);
+                let holds = |one: &super::Condition| args[usize::from(one.argument)] & one.mask == one.value;
+                let is_matched = rule.cases.iter().any(|case| case.iter().all(holds));
+                let answer = interpret(&program, AUDIT_ARCH, calls[0], &args.map(i64::from));
+                assert_eq!(
+                    answer,
+                    if is_matched { rule.matched } else { rule.otherwise },
+                    "{calls:?} {args:?}"
+                );
+            }
+        }
     }
 }

@@ -116,7 +116,7 @@ fn install_filter(confinement: &Confinement, to_init: &Channel) -> io::Result<()
     if !confinement.filter.notifies() {
         return apply_filter(&confinement.filter);
     }
-    match sys::apply_filter_with_listener(&confinement.filter.compile().map_err(io::Error::other)?) {
+    match sys::apply_filter_with_listener(&confinement.filter.compile()) {
         Ok(listener) => to_init.send(&(), &[listener.as_fd()]),
         // A process can have one listener, and WSL2 or an outer sandbox may hold it. Pairs need none.
         Err(Errno::EBUSY | Errno::EINVAL) if !confinement.filter.announce_renames => {
@@ -131,7 +131,7 @@ fn install_filter(confinement: &Confinement, to_init: &Channel) -> io::Result<()
 }
 
 fn apply_filter(filter: &Filter) -> io::Result<()> {
-    seccompiler::apply_filter(&filter.compile().map_err(io::Error::other)?).map_err(|error| match error {
+    seccompiler::apply_filter(&filter.compile()).map_err(|error| match error {
         seccompiler::Error::Prctl(cause) | seccompiler::Error::Seccomp(cause) => cause,
         other => io::Error::other(other),
     })
