@@ -25,7 +25,8 @@ impl OneThread {
 }
 
 /// Runs `child` in a copy of this process that holds only stdio and the descriptors in `keep`.
-/// `exit_signal` is what the parent gets when it ends. The child may fork in turn.
+/// `exit_signal` is what the parent gets when it ends. The child may fork in turn. It exits with
+/// 125, so that a job that never became its command cannot look as if it had passed.
 pub fn fork(
     _: &OneThread,
     flags: CloneFlags,
@@ -41,10 +42,9 @@ pub fn fork(
     let pid =
         Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
     if pid == 0 {
-        let finished =
-            close_all_but(keep).is_ok() && catch_unwind(AssertUnwindSafe(|| child(&OneThread(())))).is_ok();
+        let _ = close_all_but(keep).map(|()| catch_unwind(AssertUnwindSafe(|| child(&OneThread(())))));
         // SAFETY: `_exit` runs no handler and no destructor, so none of the parent's values is dropped here.
-        unsafe { libc::_exit(if finished { 0 } else { 125 }) }
+        unsafe { libc::_exit(125) }
     }
     Ok(Pid::from_raw(pid as i32))
 }
