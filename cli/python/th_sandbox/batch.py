@@ -92,6 +92,8 @@ class Batch:
                     future.set_exception(found)
                 else:
                     future.set_result(found)
+                # Its callback holds the pool, which could then never be collected.
+                del future
         except Exception as error:
             fault = f"An answer could not be read: {error!r}"
             self._process.kill()
