@@ -1,12 +1,14 @@
 //! The one run path, on sandboxes that were built ahead.
 
-use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 use std::time::Duration;
 
-use th_policy::{Host, Plan, Request, View};
+use th_policy::{Host, Plan, Request, View, Views};
 use th_supervisor::{Pool, Spawner};
 
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::run::{Order, Recorded, Runner};
 
 /// A build would compete with the reply to the job before it.
@@ -17,6 +19,9 @@ pub struct WarmRunner {
     runner: Arc<Runner>,
     pool: Pool,
     refill: Refill,
+    /// `None` where the kernel watches no more files for this user, and while one is being learnt.
+    views: Arc<Mutex<Option<Views>>>,
+    to_learn: SyncSender<Request>,
 }
 
 /// When the sandbox that a job took is replaced.
@@ -29,21 +34,32 @@ enum Refill {
 impl WarmRunner {
     /// For calls that come now and then: nothing is built while a job could use the processor.
     pub fn for_latency(spawner: Spawner, host: Host) -> Result<Self> {
-        Ok(Self {
-            runner: Arc::new(Runner::new(host)),
-            pool: Pool::new(spawner, 2, 1, TIME_TO_REPLY)?,
-            refill: Refill::Afterwards,
-        })
+        Self::new(host, Pool::new(spawner, 2, 1, TIME_TO_REPLY)?, Refill::Afterwards)
     }
 
     /// For `jobs` threads that each run one job after another.
     pub fn for_throughput(spawner: Spawner, host: Host, jobs: usize) -> Result<Self> {
         let builders = jobs.min(std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Self {
-            runner: Arc::new(Runner::new(host)),
-            pool: Pool::new(spawner, builders + 1, builders, Duration::ZERO)?,
-            refill: Refill::WhileItRuns,
-        })
+        Self::new(host, Pool::new(spawner, builders + 1, builders, Duration::ZERO)?, Refill::WhileItRuns)
+    }
+
+    fn new(host: Host, pool: Pool, refill: Refill) -> Result<Self> {
+        let views = Arc::new(Mutex::new(Views::new().ok()));
+        let (to_learn, keys) = mpsc::sync_channel(1);
+        let (shared, learners_host) = (views.clone(), host.clone());
+        let learn = move || {
+            let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+            for key in keys {
+                thread::sleep(TIME_TO_REPLY);
+                let mut views = lock().take();
+                if let Some(views) = &mut views {
+                    views.learn(key, &learners_host);
+                }
+                *lock() = views;
+            }
+        };
+        thread::Builder::new().spawn(learn).to("start a thread for", "the pool")?;
+        Ok(Self { runner: Arc::new(Runner::new(host)), pool, refill, views, to_learn })
     }
 
     pub fn runner(&self) -> &Arc<Runner> {
@@ -60,9 +76,15 @@ impl WarmRunner {
         self.runner.store().map(drop)
     }
 
-    /// As [`Runner::run`]. The plan is resolved anew each time: that is what shows a spare to be current.
+    /// As [`Runner::run`]. The view is the host's as it is now: that is what shows a spare to be current.
     pub fn run(&self, order: Order) -> Result<Recorded> {
-        let plan = match Plan::resolve(&order.request, self.runner.host()) {
+        let (key, host) = (Views::key(&order.request), self.runner.host());
+        let mut views = self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        let recalled = views.as_mut().and_then(|views| views.recall(&key).cloned());
+        drop(views);
+        let is_new = recalled.is_none();
+        let view = recalled.flatten().map_or_else(|| View::resolve(&key, host), Ok);
+        let plan = match view.and_then(|view| Plan::within(view, &order.request, host)) {
             Ok(plan) => plan,
             Err(error) => return self.runner.refuse(&order, error.to_string(), error.exit_code()),
         };
@@ -74,6 +96,9 @@ impl WarmRunner {
         refill_if(Refill::WhileItRuns);
         let recorded = self.runner.run_in(sandbox, &plan, order);
         refill_if(Refill::Afterwards);
+        if is_new {
+            let _ = self.to_learn.try_send(key);
+        }
         recorded
     }
 }

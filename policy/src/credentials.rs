@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use crate::git::Repository;
 use crate::layout::Layout;
 use crate::paths::{self, contains};
-use crate::{Access, Error, FileId, Reason};
+use crate::{Access, Error, FileId, Reason, lookups};
 
 /// Looked for in the home folder and at the top of every grant.
 #[rustfmt::skip]
@@ -48,12 +48,13 @@ pub fn hide(
     for top in &tops {
         // Through `.`, which also needs the right to search it: a job can take that away, and give it back
         // in a run that could not look at any secret there.
-        let names = paths::names_in(&top.join(".")).map_err(|error| Error::Unlistable(top.clone(), error))?;
+        let names = lookups::names_in(&top.join("."), |_| true)
+            .map_err(|error| Error::Unlistable(top.clone(), error))?;
         let repository = repository.filter(|_| Some(top.as_path()) == workspace);
         let is_public = |name: &OsStr| repository.is_some_and(|repository| repository.tracks_unchanged(name));
         for name in names.iter().filter(|name| name.as_bytes().starts_with(b".")) {
             let path = top.join(name);
-            let dotenv = Some(top.as_path()) == workspace && is_dotenv(name) && !path.is_dir();
+            let dotenv = Some(top.as_path()) == workspace && is_dotenv(name) && !lookups::is_folder(&path);
             if (dotenv || holds_token(&path)) && !is_public(name) {
                 hide_path(layout, &path);
             }
@@ -88,9 +89,10 @@ pub fn hide(
 }
 
 pub fn hide_dotenvs(layout: &mut Layout, folder: &Path) -> Result<(), Error> {
-    let names = paths::names_in(folder).map_err(|error| Error::Unlistable(folder.to_owned(), error))?;
+    let names =
+        lookups::names_in(folder, |_| true).map_err(|error| Error::Unlistable(folder.to_owned(), error))?;
     let files = names.iter().filter(|name| is_dotenv(name)).map(|name| folder.join(name));
-    files.filter(|path| !path.is_dir()).for_each(|path| hide_path(layout, &path));
+    files.filter(|path| !lookups::is_folder(path)).for_each(|path| hide_path(layout, &path));
     Ok(())
 }
 
@@ -120,7 +122,7 @@ fn holds_token(path: &Path) -> bool {
     // `${NPM_TOKEN}` only names one.
     let is_token = |line: &str| TOKEN_WORDS.iter().any(|word| line.contains(word)) && !line.contains("${");
     has_name_in(MAY_HOLD_TOKENS, path)
-        && paths::read_settings(path).is_some_and(|text| text.lines().any(is_token))
+        && lookups::read_settings(path).is_some_and(|text| text.lines().any(is_token))
 }
 
 /// Whether a default might hide or protect this path in one of these folders.

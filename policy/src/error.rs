@@ -14,6 +14,10 @@ pub enum Error {
     #[error("cannot list {0:?} to look for secrets: {1}. Make the folder readable and searchable")]
     Unlistable(PathBuf, io::Error),
     #[error(
+        "cannot read {0:?}, so what to hide and protect is not known: {1}. Repair or remove it, and try again"
+    )]
+    Unreadable(PathBuf, String),
+    #[error(
         "the workspace would be {0:?}, which is or holds your home folder. Change to a project folder, or name one with --workspace"
     )]
     ImplicitWorkspace(PathBuf),

@@ -4,12 +4,13 @@ pub mod config;
 mod index;
 
 use std::ffi::OsStr;
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
 use crate::layout::Layout;
 use crate::paths::{self, Resolved};
 use crate::protected::{make_read_only, protect_in, protect_path};
-use crate::{Access, FileId, Reason};
+use crate::{Access, FileId, Reason, lookups};
 
 /// In every git folder: what makes git run a program, or look for such files elsewhere.
 const OBEYED: &[&str] = &["hooks", "config", "config.worktree", "commondir", "gitdir"];
@@ -66,9 +67,9 @@ impl Repository {
         recorded
             && !layout.is_untrusted(&self.folder)
             && !layout.host.is_too_wide(&self.common)
-            && self.common.join("objects").is_dir()
+            && lookups::is_folder(&self.common.join("objects"))
             // An earlier job could dress these up as a repository, to get them without their guards.
-            && self.common.join(".git").symlink_metadata().is_err()
+            && lookups::entry(&self.common.join(".git")).is_err()
             && !self.common.ends_with("worktrees")
     }
 
@@ -104,7 +105,7 @@ impl Repository {
         protect_folder(layout, &self.common, Some(&self.top), 0);
         // The user's and the system's settings can name a hooks folder inside every checkout.
         for file in config::user_files(layout.host).into_iter().chain([SYSTEM_CONFIG.into()]) {
-            protect_named_in(layout, &file, &self.top, 0);
+            protect_named_in(layout, &file, &self.top);
         }
         // A submodule that was added from a clone in place keeps its repository in its own folder.
         for (_, path) in config::read(&self.top.join(".gitmodules")).filter(|(key, _)| key.ends_with(".path"))
@@ -118,7 +119,7 @@ impl Repository {
 }
 
 fn follow(file: &Path, base: &Path, prefix: &str) -> Option<Resolved> {
-    paths::resolve(&base.join(paths::read_settings(file)?.strip_prefix(prefix)?.trim())).ok()
+    paths::resolve(&base.join(lookups::read_settings(file)?.strip_prefix(prefix)?.trim())).ok()
 }
 
 /// Where a submodule's git folder says that its checkout is.
@@ -131,9 +132,11 @@ fn worktree_of(folder: &Path) -> Option<Resolved> {
 /// A `.git` folder stays writable for commits. A `.git` file or link must keep its aim.
 fn protect_pointer(layout: &mut Layout, checkout: &Path) {
     let dot_git = checkout.join(".git");
-    match dot_git.symlink_metadata() {
+    match lookups::entry(&dot_git) {
         Ok(metadata) if metadata.is_dir() => {}
-        Ok(metadata) if metadata.is_symlink() && dot_git.is_dir() => make_read_only(layout, &dot_git),
+        Ok(metadata) if metadata.is_symlink() && lookups::is_folder(&dot_git) => {
+            make_read_only(layout, &dot_git)
+        }
         _ => protect_path(layout, &dot_git),
     }
 }
@@ -147,14 +150,14 @@ fn protect_folder(layout: &mut Layout, folder: &Path, checkout: Option<&Path>, d
     }
     protect_hooks(layout, &folder.join("hooks"));
     for file in ["config", "config.worktree"] {
-        protect_named_in(layout, &folder.join(file), checkout.unwrap_or(folder), 0);
+        protect_named_in(layout, &folder.join(file), checkout.unwrap_or(folder));
     }
     for worktree in subfolders(layout, &folder.join("worktrees")) {
         protect_worktree(layout, &worktree);
     }
     // `git submodule update` adopts a folder that it finds there, hooks and all, so none may be added.
     let modules = folder.join("modules");
-    if modules.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+    if lookups::entry(&modules).is_ok_and(|metadata| metadata.is_dir()) {
         protect_modules(layout, &modules, depth);
     }
     protect_in(layout, folder, "modules");
@@ -177,7 +180,7 @@ fn protect_worktree(layout: &mut Layout, folder: &Path) {
 /// A submodule's name can have slashes, so its git folder is at any depth.
 fn protect_modules(layout: &mut Layout, modules: &Path, depth: usize) {
     for folder in subfolders(layout, modules).into_iter().filter(|_| depth < MAX_MODULE_DEPTH) {
-        if folder.join("config").is_file() {
+        if lookups::is_file(&folder.join("config")) {
             if layout.access(&folder) == Access::ReadWrite
                 && !layout.is_named(&folder)
                 && let Ok(id) = FileId::at(&folder)
@@ -195,19 +198,11 @@ fn protect_modules(layout: &mut Layout, modules: &Path, depth: usize) {
 
 /// What cannot be looked into is made read-only as a whole.
 fn subfolders(layout: &mut Layout, folder: &Path) -> Vec<PathBuf> {
-    let entries = match std::fs::read_dir(folder) {
-        Ok(entries) => entries.flatten(),
-        Err(error) => {
-            if error.kind() != std::io::ErrorKind::NotFound {
-                make_read_only(layout, folder);
-            }
-            return Vec::new();
-        }
-    };
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| entry.path())
-        .collect()
+    let names = lookups::names_in(folder, FileType::is_dir);
+    if names.as_ref().is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound) {
+        make_read_only(layout, folder);
+    }
+    names.into_iter().flatten().map(|name| folder.join(name)).collect()
 }
 
 /// Projects link their hooks to scripts in the checkout.
@@ -219,27 +214,19 @@ fn protect_hooks(layout: &mut Layout, hooks: &Path) {
     if let Some(husky) = hooks.parent().filter(|parent| parent.ends_with(".husky")) {
         protect_path(layout, husky);
     }
-    for entry in std::fs::read_dir(hooks).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            protect_path(layout, &entry.path());
-        }
+    for name in lookups::names_in(hooks, FileType::is_symlink).unwrap_or_default() {
+        protect_path(layout, &hooks.join(name));
     }
 }
 
 /// Protects the hooks folder and the included files that a config file names.
-fn protect_named_in(layout: &mut Layout, file: &Path, checkout: &Path, depth: usize) {
-    for (key, value) in config::read(file) {
+fn protect_named_in(layout: &mut Layout, file: &Path, checkout: &Path) {
+    let host = layout.host;
+    config::visit(file, host, &|_, key| config::is_include(key), &mut |file, key, value| {
         if key == "core.hookspath" {
-            protect_hooks(layout, &config::path(&value, checkout, layout.host));
-        } else if config::is_include(&key) && depth < config::MAX_INCLUDE_DEPTH {
-            let included = config::path(&value, file.parent().unwrap_or(checkout), layout.host);
-            if !layout
-                .ruling(&included)
-                .is_some_and(|grant| grant.reason == Reason::Protected && grant.path == included)
-            {
-                protect_path(layout, &included);
-                protect_named_in(layout, &included, checkout, depth + 1);
-            }
+            protect_hooks(layout, &config::path(&value, checkout, host));
+        } else if config::is_include(&key) {
+            protect_path(layout, &config::path(&value, file.parent().unwrap_or(checkout), host));
         }
-    }
+    });
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::git::config;
 use crate::layout::Layout;
-use crate::paths::{self, read_settings};
-use crate::{Access, Reason, User};
+use crate::lookups::{read_settings, read_start};
+use crate::{Access, Reason, User, paths};
 
 const FALLBACK_HOME: &str = "/home/th";
 
@@ -36,7 +36,7 @@ pub fn user(layout: &mut Layout, (uid, gid): (u32, u32)) -> User {
     }
 
     // Names are read from the files alone: a directory service is out of the job's reach too.
-    let passwd = read_settings(Path::new("/etc/passwd")).unwrap_or_default();
+    let passwd = read_start(Path::new("/etc/passwd")).unwrap_or_default();
     let own = entry(&passwd, uid);
     let callers = host
         .variable("USER")
@@ -48,12 +48,12 @@ pub fn user(layout: &mut Layout, (uid, gid): (u32, u32)) -> User {
             format!("{name}:x:{uid}:{gid}::{}:/bin/sh\n", home.to_string_lossy().replace([':', '\n'], "_"));
         replace(layout, "/etc/passwd", line + &passwd);
     }
-    let groups = read_settings(Path::new("/etc/group")).unwrap_or_default();
+    let groups = read_start(Path::new("/etc/group")).unwrap_or_default();
     if entry(&groups, gid).is_none() {
         replace(layout, "/etc/group", format!("{name}:x:{gid}:\n{groups}"));
     }
     // The sandbox's host name is `localhost`.
-    let hosts = read_settings(Path::new("/etc/hosts")).unwrap_or_default();
+    let hosts = read_start(Path::new("/etc/hosts")).unwrap_or_default();
     if !hosts
         .lines()
         .any(|line| line.starts_with("127.0.0.1") && line.split_whitespace().any(|word| word == "localhost"))
@@ -84,8 +84,19 @@ pub fn add_git_settings(layout: &mut Layout, user: &User, workspace: Option<&Pat
     }
     let host = layout.host;
     let mut settings = BTreeMap::new();
+    // People keep a work identity under `includeIf "gitdir:~/work/"`.
+    let applies = |folder: &Path, key: &str| {
+        let pattern = key.strip_prefix("includeif.gitdir:").and_then(|key| key.strip_suffix(".path"));
+        let above = pattern.map(|pattern| config::path(pattern.trim_end_matches('*'), folder, host));
+        key == "include.path"
+            || workspace.zip(above).is_some_and(|(top, above)| top.join(".git").starts_with(above))
+    };
     for file in config::user_files(host) {
-        collect(layout, &file, workspace, 0, &mut settings);
+        config::visit(&file, host, &applies, &mut |file, key, value| {
+            if !layout.is_untrusted(file) || key != "core.excludesfile" {
+                settings.insert(key, value);
+            }
+        });
     }
     let mut text = String::new();
     for (key, value) in
@@ -115,29 +126,5 @@ pub fn add_git_settings(layout: &mut Layout, user: &User, workspace: Option<&Pat
     }
     if !text.is_empty() {
         layout.files.insert(settings_file, text.into_bytes());
-    }
-}
-
-fn collect(
-    layout: &Layout,
-    file: &Path,
-    workspace: Option<&Path>,
-    depth: usize,
-    settings: &mut BTreeMap<String, String>,
-) {
-    let folder = file.parent().unwrap_or(file);
-    for (key, value) in config::read(file) {
-        // People keep a work identity under `includeIf "gitdir:~/work/"`.
-        let condition = key.strip_prefix("includeif.gitdir:").and_then(|key| key.strip_suffix(".path"));
-        let applies = |pattern: &str| {
-            workspace.is_some_and(|top| {
-                top.join(".git").starts_with(config::path(pattern.trim_end_matches('*'), folder, layout.host))
-            })
-        };
-        if (key == "include.path" || condition.is_some_and(applies)) && depth < config::MAX_INCLUDE_DEPTH {
-            collect(layout, &config::path(&value, folder, layout.host), workspace, depth + 1, settings);
-        } else if !layout.is_untrusted(file) || key != "core.excludesfile" {
-            settings.insert(key, value);
-        }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{getegid, geteuid};
 
-use crate::Error;
+use crate::{Error, lookups, paths};
 
 #[derive(Clone, Debug)]
 pub struct Host {
@@ -28,9 +28,11 @@ impl Host {
         Ok(Self {
             variables: env::vars_os().collect(),
             cwd: env::current_dir().map_err(Error::CurrentFolder)?,
-            home: home.map(|home| home.canonicalize().unwrap_or(home)),
+            home: lookups::checked(|| {
+                Ok(home.map(|home| paths::resolve(&home).map_or(home, |found| found.path)))
+            })?,
             state: state_folder()?,
-            executable: env::current_exe().ok(),
+            executable: lookups::checked(|| Ok(lookups::link(Path::new("/proc/self/exe")).ok()))?,
             uid: geteuid().as_raw(),
             gid: getegid().as_raw(),
         })
@@ -51,7 +53,7 @@ impl Host {
     /// The checkouts that hold a path, nearest first. Any of them may have been a job's workspace.
     pub(crate) fn checkouts_above<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         let folders = path.ancestors().skip(1).take_while(|folder| !self.is_too_wide(folder));
-        folders.filter(|folder| folder.join(".git").symlink_metadata().is_ok())
+        folders.filter(|folder| lookups::entry(&folder.join(".git")).is_ok())
     }
 
     /// Too wide to grant unless it is named: the root, the home folder or one that holds it.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::{self, Resolved, contains};
 use crate::{Access, Error, FileId, Grant, Host, Policy, Reason, Request, Site, View};
-use crate::{credentials, git, home, protected, system, toolchains, workspace};
+use crate::{credentials, git, home, lookups, protected, system, toolchains, workspace};
 
 /// The working folder of a job that has no workspace.
 const EMPTY_FOLDER: &str = "/tmp/job";
@@ -24,6 +24,10 @@ pub struct Layout<'a> {
 }
 
 pub fn resolve(request: &Request, host: &Host) -> Result<View, Error> {
+    lookups::checked(|| lay_out(request, host))
+}
+
+fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
     let Request { policy, site, .. } = request;
     let mut layout = Layout {
         host,

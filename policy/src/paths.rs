@@ -1,21 +1,23 @@
 //! Resolves paths while keeping every symbolic link on the way, since a job may have planted one.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::FileStat;
 
+use crate::lookups;
+use crate::views::Interest;
+
 const MAX_LINKS: usize = 40;
-const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
 /// Which file a path named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct FileId {
     pub device: u64,
     pub inode: u64,
@@ -29,7 +31,7 @@ impl FileId {
 
     /// Of the path itself, even if it is a link.
     pub fn at(path: &Path) -> io::Result<Self> {
-        fs::symlink_metadata(path).map(|metadata| Self::of(&metadata))
+        lookups::entry(path).map(|metadata| Self::of(&metadata))
     }
 }
 
@@ -60,6 +62,10 @@ pub fn contains(folder: &Path, path: &Path) -> bool {
 
 /// Resolves an absolute path that exists.
 pub fn resolve(path: &Path) -> io::Result<Resolved> {
+    lookups::look(path, Interest::Entry, || resolve_unnoted(path))
+}
+
+fn resolve_unnoted(path: &Path) -> io::Result<Resolved> {
     // Most paths have no link, and the kernel can say so in one call.
     if !path.components().any(|part| part == Component::ParentDir) {
         let how =
@@ -77,7 +83,7 @@ pub fn resolve(path: &Path) -> io::Result<Resolved> {
     if !missing.is_empty() {
         return Err(Errno::ENOENT.into());
     }
-    Ok(Resolved { metadata: fs::symlink_metadata(&reached)?, path: reached, links })
+    Ok(Resolved { metadata: lookups::entry(&reached)?, path: reached, links })
 }
 
 /// A path followed as far as it exists.
@@ -96,6 +102,10 @@ impl Walk {
 }
 
 pub fn walk(path: &Path) -> io::Result<Walk> {
+    walk_by(path, lookups::link)
+}
+
+pub fn walk_by(path: &Path, mut read_link: impl FnMut(&Path) -> io::Result<PathBuf>) -> io::Result<Walk> {
     let names =
         |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();
     let (mut reached, mut ahead, mut links) = (PathBuf::from("/"), names(path), Vec::new());
@@ -106,42 +116,21 @@ pub fn walk(path: &Path) -> io::Result<Walk> {
             reached = name.into();
         } else if name != "." {
             let next = reached.join(&name);
-            match nix::fcntl::readlink(&next) {
+            match read_link(&next) {
                 Ok(_) if links.len() == MAX_LINKS => return Err(Errno::ELOOP.into()),
                 Ok(target) => {
-                    ahead.extend(names(Path::new(&target)));
-                    links.push((next, target.into()));
+                    ahead.extend(names(&target));
+                    links.push((next, target));
                 }
-                Err(Errno::EINVAL) => reached = next,
-                Err(Errno::ENOENT) => {
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => reached = next,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     ahead.push(name);
                     break;
                 }
-                Err(errno) => return Err(errno.into()),
+                Err(error) => return Err(error),
             }
         }
     }
     ahead.reverse();
     Ok(Walk { reached, missing: ahead, links })
-}
-
-/// Opens a regular file. A FIFO or device that a job left in its place neither blocks nor is read.
-pub fn open_regular(path: &Path) -> Option<File> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    file.metadata().ok()?.is_file().then_some(file)
-}
-
-/// The text of a small settings file, if there is one.
-pub fn read_settings(path: &Path) -> Option<String> {
-    let mut bytes = Vec::with_capacity(4096);
-    open_regular(path)?.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
-}
-
-/// The names in a folder, sorted so that equal folders give equal plans.
-pub fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
-    let mut names =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    names.sort();
-    Ok(names)
 }

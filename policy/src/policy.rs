@@ -12,7 +12,7 @@ use crate::{Size, Span};
 const DEFAULT_MAX_PROCESSES: u64 = 4096;
 
 /// One command to run, and the policy to run it under.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     /// The executable, then its arguments.
     pub command: Vec<OsString>,

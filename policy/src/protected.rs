@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::git::Repository;
 use crate::layout::Layout;
-use crate::{Access, FileId, Reason, paths};
+use crate::{Access, FileId, Reason, lookups, paths};
 
 /// At the top of every writable grant: settings that agents and editors act on, and our evidence.
 #[rustfmt::skip]
@@ -58,7 +58,7 @@ pub fn protect_top(layout: &mut Layout, top: &Path, repository: Option<&Reposito
 /// As [`protect_path`], in one call for a plain name in a folder whose path has no link.
 pub fn protect_in(layout: &mut Layout, folder: &Path, name: &str) {
     let path = folder.join(name);
-    match path.symlink_metadata() {
+    match lookups::entry(&path) {
         Ok(metadata) if metadata.is_symlink() => protect_path(layout, &path),
         Ok(_) => make_read_only(layout, &path),
         Err(error) if error.kind() == ErrorKind::NotFound => reserve(layout, &path),
@@ -70,7 +70,7 @@ pub fn protect_in(layout: &mut Layout, folder: &Path, name: &str) {
 pub fn protect_path(layout: &mut Layout, path: &Path) {
     let Ok(walk) = paths::walk(path) else {
         // A job can shut a folder now, and open it again in a run that saw nothing to protect there.
-        let obstacle = path.ancestors().find(|above| above.symlink_metadata().is_ok());
+        let obstacle = path.ancestors().find(|above| lookups::entry(above).is_ok());
         let real =
             obstacle.and_then(|last| Some(paths::resolve(last.parent()?).ok()?.path.join(last.file_name()?)));
         return real.into_iter().for_each(|obstacle| make_read_only(layout, &obstacle));

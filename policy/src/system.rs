@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::layout::Layout;
 use crate::paths::{self, contains};
-use crate::{Access, Error, Reason};
+use crate::{Access, Error, Reason, lookups};
 
 const READ_ONLY: &[&str] = &[
     "/usr",
@@ -81,7 +81,7 @@ pub const ETC_FOR_ROOT: &[&str] = &[
 pub fn grant(layout: &mut Layout) {
     for folder in READ_ONLY.iter().map(Path::new) {
         // Where /usr is merged most are links into it, and one call settles each.
-        match std::fs::read_link(folder) {
+        match lookups::link(folder) {
             Ok(target) if target.strip_prefix("/").unwrap_or(&target).starts_with("usr") => {
                 layout.keep_links(vec![(folder.to_owned(), target)]);
             }
@@ -115,6 +115,9 @@ pub fn spread_root(path: PathBuf) -> Vec<PathBuf> {
     if path.parent().is_some() {
         return vec![path];
     }
-    let entries = paths::names_in(&path).unwrap_or_default().into_iter().map(|name| path.join(name));
-    entries.filter(|entry| !is_sandboxes_own(entry) && entry != Path::new("/tmp") && entry.is_dir()).collect()
+    let entries =
+        lookups::names_in(&path, |_| true).unwrap_or_default().into_iter().map(|name| path.join(name));
+    entries
+        .filter(|entry| !is_sandboxes_own(entry) && entry != Path::new("/tmp") && lookups::is_folder(entry))
+        .collect()
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::env::split_paths;
 use std::ffi::OsString;
+use std::fs::FileType;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::layout::Layout;
 use crate::paths::{self, Resolved};
-use crate::{Access, Reason, system};
+use crate::{Access, Reason, lookups, system};
 
 /// A toolchain manager's folder. Only the listed parts are granted: tokens lie beside them.
 struct Store {
@@ -78,7 +79,7 @@ pub fn locators() -> impl Iterator<Item = &'static str> {
 pub fn grant(layout: &mut Layout, workspace: Option<&Path>, command: Option<&OsString>) {
     let host = layout.host;
     for store in STORES {
-        let Some(top) = host.located(store.variable, store.default).filter(|top| top.exists()) else {
+        let Some(top) = host.located(store.variable, store.default).filter(|top| is_reachable(top)) else {
             continue;
         };
         for part in store.read_only {
@@ -91,15 +92,22 @@ pub fn grant(layout: &mut Layout, workspace: Option<&Path>, command: Option<&OsS
     for top in INSTALLATIONS.iter().filter_map(|name| host.variable(name)).map(Path::new) {
         grant_bin(layout, &top.join("bin"));
     }
-    let folders: BTreeSet<_> = host.variable("PATH").into_iter().flat_map(split_paths).collect();
+    let search_path = host.variable("PATH").into_iter().flat_map(split_paths);
+    let search_path: Vec<_> =
+        search_path.filter(|folder| folder.is_absolute() && is_reachable(folder)).collect();
+    let folders: BTreeSet<_> = search_path.iter().collect();
     for folder in &folders {
         grant_bin(layout, folder);
     }
     for folder in &folders {
         grant_linked_tools(layout, folder);
     }
-    if let Some(name) = command.filter(|name| !name.as_bytes().contains(&b'/')) {
-        grant_linked_command(layout, name);
+    // Installers often put only a link on `PATH`.
+    if let Some(name) = command.filter(|name| !name.as_bytes().contains(&b'/'))
+        && let Some(path) =
+            search_path.iter().map(|folder| folder.join(name)).find(|path| lookups::is_file(path))
+    {
+        grant_linked(layout, &path);
     }
     // A virtualenv in the workspace is the job's to rewrite, so its Python has to prove itself.
     let active = host.variable("VIRTUAL_ENV").map(PathBuf::from);
@@ -108,6 +116,11 @@ pub fn grant(layout: &mut Layout, workspace: Option<&Path>, command: Option<&OsS
         grant_base_python(layout, &environment);
     }
     copy_cargo_settings(layout);
+}
+
+/// A dead mount on `PATH` is passed by, as a shell would. That can only grant less.
+fn is_reachable(folder: &Path) -> bool {
+    lookups::checked(|| Ok(lookups::is_folder(folder))).unwrap_or(false)
 }
 
 /// Grants a trusted path that nothing rules yet.
@@ -141,7 +154,7 @@ fn grant_bin(layout: &mut Layout, folder: &Path) {
         |layout: &Layout| layout.ruling(folder).is_some_and(|grant| grant.reason == Reason::System);
     if !folder.is_absolute()
         || system::is_merged(layout, folder)
-        || (is_system(layout) && !folder.is_symlink())
+        || (is_system(layout) && lookups::link(folder).is_err())
     {
         return;
     }
@@ -162,9 +175,10 @@ fn grant_installation(layout: &mut Layout, top: &Path) {
         // Its `share` and `state` hold keyrings and histories.
         return offer(layout, &top.join("lib"), Access::ReadOnly);
     }
-    let names = paths::names_in(top).unwrap_or_default();
+    let names = lookups::names_in(top, |_| true).unwrap_or_default();
     let has = |path: &&&str| names.iter().any(|name| Path::new(path).starts_with(name));
-    let is_marked = INSTALLATION_MARKERS.iter().filter(has).any(|marker| top.join(marker).exists());
+    let is_marked =
+        INSTALLATION_MARKERS.iter().filter(has).any(|marker| lookups::target(&top.join(marker)).is_ok());
     // In a checkout, a job could have left the marker.
     if is_marked && !has(&&".git") {
         offer(layout, top, Access::ReadOnly);
@@ -178,14 +192,6 @@ fn grant_installation(layout: &mut Layout, top: &Path) {
     }
 }
 
-/// Installers often put only a link on `PATH`.
-fn grant_linked_command(layout: &mut Layout, name: &OsString) {
-    let mut candidates =
-        layout.host.variable("PATH").into_iter().flat_map(split_paths).map(|folder| folder.join(name));
-    let Some(path) = candidates.find(|path| path.is_absolute() && path.is_file()) else { return };
-    grant_linked(layout, &path);
-}
-
 /// A script or a makefile calls such tools too.
 fn grant_linked_tools(layout: &mut Layout, folder: &Path) {
     // Only a folder that has a grant to itself: /bin leads into /usr, and has hundreds of links.
@@ -193,18 +199,14 @@ fn grant_linked_tools(layout: &mut Layout, folder: &Path) {
         layout.ruling(path).map(|grant| grant.reason == Reason::Toolchain && grant.path == path)
     };
     let through_link = || is_own_grant(&paths::resolve(folder).ok()?.path);
-    if !folder.is_absolute()
-        || system::is_merged(layout, folder)
-        || is_own_grant(folder).or_else(through_link) != Some(true)
-    {
+    if system::is_merged(layout, folder) || is_own_grant(folder).or_else(through_link) != Some(true) {
         return;
     }
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let links =
+        lookups::names_in(folder, FileType::is_symlink).into_iter().flatten().map(|name| folder.join(name));
     let leads_elsewhere =
-        |link: &PathBuf| link.read_link().is_ok_and(|target| crate::command::is_path(&target));
-    let links: BTreeSet<_> = links.map(|entry| entry.path()).filter(leads_elsewhere).collect();
-    links.iter().take(MAX_LINKED_TOOLS).for_each(|link| grant_linked(layout, link));
+        |link: &PathBuf| lookups::link(link).is_ok_and(|target| crate::command::is_path(&target));
+    links.filter(leads_elsewhere).take(MAX_LINKED_TOOLS).for_each(|link| grant_linked(layout, &link));
 }
 
 fn grant_linked(layout: &mut Layout, path: &Path) {
@@ -220,9 +222,9 @@ fn grant_linked(layout: &mut Layout, path: &Path) {
 
 /// Grants the programs and packages of a virtualenv that the workspace links to, once it is seen to be one.
 fn grant_linked_environment(layout: &mut Layout, link: &Path) {
-    let Ok(target) = link.read_link() else { return };
+    let Ok(target) = lookups::link(link) else { return };
     let Some(found) = layout.resolve_trusted(&link.with_file_name("").join(target)) else { return };
-    let has = |name| found.path.join(name).exists();
+    let has = |name| lookups::target(&found.path.join(name)).is_ok();
     if has("pyvenv.cfg") && has("bin/python") && !has(".git") && !layout.host.is_too_wide(&found.path) {
         for part in ["bin", "lib", "lib64", "pyvenv.cfg"] {
             offer(layout, &found.path.join(part), Access::ReadOnly);
@@ -233,7 +235,7 @@ fn grant_linked_environment(layout: &mut Layout, link: &Path) {
 
 /// Grants the Python that a virtualenv was made from, once it is seen to be one.
 fn grant_base_python(layout: &mut Layout, environment: &Path) {
-    let Some(settings) = paths::read_settings(&environment.join("pyvenv.cfg")) else { return };
+    let Some(settings) = lookups::read_settings(&environment.join("pyvenv.cfg")) else { return };
     let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
     let Some((_, bin)) = pairs.find(|(key, _)| key.trim() == "home") else { return };
     let bin = Path::new(bin.trim());
@@ -243,9 +245,10 @@ fn grant_base_python(layout: &mut Layout, environment: &Path) {
     else {
         return layout.keep_links(bin.links);
     };
-    let versions = paths::names_in(&top.join("lib")).unwrap_or_default();
+    let versions = lookups::names_in(&top.join("lib"), |_| true).unwrap_or_default();
     let is_python = |version: &OsString| {
-        top.join("lib").join(version).join("os.py").is_file() && bin.path.join(version).is_file()
+        lookups::is_file(&top.join("lib").join(version).join("os.py"))
+            && lookups::is_file(&bin.path.join(version))
     };
     if versions.iter().any(is_python) && !layout.host.is_too_wide(top) {
         for part in ["lib", "include"] {
@@ -264,7 +267,7 @@ fn copy_cargo_settings(layout: &mut Layout) {
         return;
     };
     let Some(mut settings) =
-        paths::read_settings(&found.path).and_then(|text| text.parse::<toml::Table>().ok())
+        lookups::read_settings(&found.path).and_then(|text| text.parse::<toml::Table>().ok())
     else {
         return;
     };

@@ -1,15 +1,14 @@
 //! Finds the workspace.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::paths::{self, Resolved};
-use crate::{Error, Host};
+use crate::{Error, Host, lookups};
 
 /// The named folder, else the enclosing git checkout, else the current folder.
 pub fn find(named: Option<&Path>, host: &Host) -> Result<PathBuf, Error> {
-    resolve(named, host).map(|found| found.path)
+    lookups::checked(|| resolve(named, host)).map(|found| found.path)
 }
 
 pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
@@ -41,11 +40,11 @@ pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Err
 }
 
 fn checkout(host: &Host) -> Option<&Path> {
-    let owner = fs::metadata(&host.cwd).ok()?.uid();
+    let owner = lookups::target(&host.cwd).ok()?.uid();
     let mut folders = host.cwd.ancestors().take_while(|folder| !host.is_too_wide(folder));
     let (top, marker) =
-        folders.find_map(|folder| Some((folder, fs::symlink_metadata(folder.join(".git")).ok()?)))?;
+        folders.find_map(|folder| Some((folder, lookups::entry(&folder.join(".git")).ok()?)))?;
     // Anyone can leave a `.git` in a shared folder such as /tmp.
-    let shared = top != host.cwd && fs::metadata(top).ok()?.mode() & libc::S_ISVTX != 0;
+    let shared = top != host.cwd && lookups::target(top).ok()?.mode() & libc::S_ISVTX != 0;
     ([owner, host.uid].contains(&marker.uid()) && !shared).then_some(top)
 }

@@ -4,7 +4,7 @@
 //! caller's fresh one, no mount has changed on the host or in it, and its init has ended nothing.
 
 use std::collections::VecDeque;
-use std::fs::File;
+
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use nix::poll::PollFlags;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use th_policy::{Limits, View};
+use th_policy::{Limits, MountTable, View};
 
 use crate::failure::{During, Stage};
 use crate::in_place::scratch_workspace;
@@ -43,9 +43,7 @@ struct State {
     wanted: Option<Arc<Shape>>,
     /// One entry for each build under way that no caller is waiting for.
     building: Vec<Arc<Shape>>,
-    host_mounts: File,
-    /// How many times the host's mounts were seen to have changed.
-    mount_changes: u64,
+    host_mounts: MountTable,
     is_closed: bool,
 }
 
@@ -60,7 +58,7 @@ struct Spare {
     shape: Arc<Shape>,
     sandbox: Sandbox,
     /// The sandbox's own table, which changes when the host replaces a hidden or protected file.
-    mounts: File,
+    mounts: MountTable,
     mount_changes: u64,
 }
 
@@ -77,8 +75,7 @@ impl Pool {
             spares: VecDeque::new(),
             wanted: None,
             building: Vec::new(),
-            host_mounts: File::open("/proc/self/mountinfo").during(Stage::Namespaces)?,
-            mount_changes: 0,
+            host_mounts: MountTable::of("self").during(Stage::Namespaces)?,
             is_closed: false,
         };
         let shared =
@@ -115,7 +112,7 @@ impl Pool {
         let mut state = self.shared.lock();
         let mut has_waited = false;
         loop {
-            let mount_changes = state.count_mount_changes();
+            let mount_changes = state.host_mounts.count_changes();
             if let Some(index) = state.spares.iter().position(|spare| spare.shape.fits(view, limits)) {
                 match state.spares.remove(index).and_then(Spare::if_untouched) {
                     Some(spare) if spare.mount_changes == mount_changes => {
@@ -170,7 +167,7 @@ impl Shared {
                 continue;
             };
             state.building.push(shape.clone());
-            let mount_changes = state.count_mount_changes();
+            let mount_changes = state.host_mounts.count_changes();
             drop(state);
             let spare = Spare::build(&self.spawner, shape.clone(), mount_changes);
             state = self.lock();
@@ -197,11 +194,6 @@ impl State {
         let stock = shapes.filter(|shape| Arc::ptr_eq(shape, wanted) || *shape == wanted).count();
         (stock < depth).then(|| wanted.clone())
     }
-
-    fn count_mount_changes(&mut self) -> u64 {
-        self.mount_changes += u64::from(!is_silent([(Some(self.host_mounts.as_fd()), PollFlags::POLLPRI)]));
-        self.mount_changes
-    }
 }
 
 impl Shape {
@@ -226,17 +218,13 @@ impl Spare {
     fn build(spawner: &Spawner, shape: Arc<Shape>, mount_changes: u64) -> Option<Self> {
         let mut sandbox = Blank::start(spawner).build(&shape.view, &shape.limits, Wiring::Captured).ok()?;
         sandbox.attest().ok()?;
-        let mounts = File::open(format!("/proc/{}/mountinfo", sandbox.held().0?)).ok()?;
+        let mounts = MountTable::of(sandbox.held().0?).ok()?;
         Some(Self { shape, sandbox, mounts, mount_changes })
     }
 
     fn if_untouched(mut self) -> Option<Self> {
-        let [init, job] = self.sandbox.held().1.map(|channel| (Some(channel.as_fd()), PollFlags::POLLIN));
-        let is_untouched = is_silent([init, job, (Some(self.mounts.as_fd()), PollFlags::POLLPRI)]);
-        (is_untouched && self.sandbox.network_still_holds()).then_some(self)
+        let channels = self.sandbox.held().1.map(|channel| (Some(channel.as_fd()), PollFlags::POLLIN));
+        let is_silent = waiting::any(channels, Some(Duration::ZERO)) == Ok([PollFlags::empty(); 2]);
+        (is_silent && self.mounts.count_changes() == 0 && self.sandbox.network_still_holds()).then_some(self)
     }
-}
-
-fn is_silent<const N: usize>(sources: [(Option<std::os::fd::BorrowedFd>, PollFlags); N]) -> bool {
-    waiting::any(sources, Some(Duration::ZERO)).is_ok_and(|events| events.iter().all(PollFlags::is_empty))
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{Denial, classes, launchers};
 use crate::command::{self, is_path};
 use crate::paths::{self, contains};
-use crate::{Access, Environment, Error, Reason, View};
+use crate::{Access, Environment, Error, Reason, View, lookups};
 
 /// Enough to tell programs apart: it holds an ELF file's layout and build id.
 const HEAD_BYTES: u64 = 4096;
@@ -135,7 +135,7 @@ impl<'a> Finder<'a> {
             return Ok(None);
         }
         let read = || {
-            let file = paths::open_regular(&program.file).ok_or(io::ErrorKind::PermissionDenied)?;
+            let file = lookups::open_regular(&program.file).ok_or(io::ErrorKind::PermissionDenied)?;
             // Only a file that can change has to be pinned.
             Contents::read(file.take(if program.is_writable { u64::MAX } else { HEAD_BYTES }))
         };
@@ -181,7 +181,7 @@ fn is_plain(path: &Path) -> bool {
 }
 
 fn head_of(path: &Path) -> Option<Vec<u8>> {
-    read_head(&mut paths::open_regular(path)?).ok().filter(|head| !head.is_empty())
+    read_head(&mut lookups::open_regular(path)?).ok().filter(|head| !head.is_empty())
 }
 
 fn read_head(file: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -1,11 +1,13 @@
 //! Reads git's config files. Running `git` would cost more than the whole sandbox, and would obey them.
 
+use std::collections::HashSet;
 use std::iter::from_fn;
 use std::path::{Path, PathBuf};
 
-use crate::{Host, paths};
+use crate::{FileId, Host, lookups};
 
-pub const MAX_INCLUDE_DEPTH: usize = 3;
+/// As in git.
+const MAX_INCLUDE_DEPTH: usize = 10;
 
 const BLANKS: &str = " \t\r";
 
@@ -30,9 +32,33 @@ pub fn path(value: &str, base: &Path, host: &Host) -> PathBuf {
     }
 }
 
+type Visitor<'a> = &'a mut dyn FnMut(&Path, String, String);
+
+/// Gives each entry with its file, in git's order. `follows` chooses among the includes, and
+/// each is read at most once at each depth.
+pub fn visit(file: &Path, host: &Host, follows: &dyn Fn(&Path, &str) -> bool, each: Visitor) {
+    let (mut open, mut seen) = (vec![(file.to_owned(), read(file))], HashSet::new());
+    while let Some((file, entries)) = open.last_mut() {
+        let Some((key, value)) = entries.next() else {
+            open.pop();
+            continue;
+        };
+        let folder = file.parent().unwrap_or(file);
+        let included = follows(folder, &key).then(|| path(&value, folder, host));
+        each(file, key, value);
+        // What a file includes depends on the folder that it was named in.
+        let id = |path: &Path| lookups::target(path).ok().map(|found| FileId::of(&found));
+        if let Some(included) = included.filter(|_| open.len() <= MAX_INCLUDE_DEPTH)
+            && seen.insert((id(&included), included.parent().and_then(id), open.len()))
+        {
+            open.push((included.clone(), read(&included)));
+        }
+    }
+}
+
 /// Each `section.subsection.name` with its value. Sections and names come in lower case.
 pub fn read(file: &Path) -> impl Iterator<Item = (String, String)> + use<> {
-    parse(&paths::read_settings(file).unwrap_or_default()).into_iter()
+    parse(&lookups::read_settings(file).unwrap_or_default()).into_iter()
 }
 
 /// Follows git's grammar. Where git would give up on the file, this reads on, and so protects more.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use sha2::Digest;
 
-use crate::paths::open_regular;
+use crate::lookups::open_regular;
 
 /// Times, ids, mode and size, ahead of each entry's object id.
 const STAT_BYTES: usize = 40;
