@@ -144,7 +144,7 @@ impl Runner {
     fn pending(&self, order: &Order, plan: Option<&Plan>) -> Result<Pending<'_>> {
         let open = || {
             let store = self.store()?;
-            store.ledger.check_room()?;
+            store.ledger.prepare()?;
             let copy = order
                 .receipt_file
                 .as_ref()

@@ -86,7 +86,7 @@ impl Store {
             settled_length(old).to("read", &path)?.saturating_sub(MAX_RECEIPT_BYTES as u64).max(cut);
         copy(old, cut..settled, &mut rest.file).and_then(|()| rest.file.sync_data()).to("write", &path)?;
         let locked = self.ledger.lock(&self.folder)?;
-        if locked.file.metadata().to("read", &path)?.ino() != old.metadata().to("read", &path)?.ino() {
+        if locked.open.file.metadata().to("read", &path)?.ino() != old.metadata().to("read", &path)?.ino() {
             return Err(Error::Invalid(
                 "another `th log archive` got there first. Nothing is lost; run it again".into(),
             ));
