@@ -25,6 +25,7 @@ mod workspace;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use th_supervisor::{Blank, Spawner};
 
 use crate::present::exit_code;
 
@@ -102,7 +103,7 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> ExitCode {
     match command {
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => run::run(args, Blank::start(&Spawner::Direct)),
         Command::SandboxStatus(args) | Command::Code(Code::SandboxStatus(args)) => {
             exit_code(sandbox_status::run(args))
         }

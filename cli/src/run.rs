@@ -47,8 +47,10 @@ pub struct Args {
 }
 
 pub fn from_command_line() -> ExitCode {
+    // The kernel makes the namespaces while the flags are read.
+    let blank = Blank::start(&Spawner::Direct);
     match Args::try_parse_from(std::env::args_os().skip(1)) {
-        Ok(args) => run(args),
+        Ok(args) => run(args, blank),
         Err(error) => {
             let _ = error.print();
             ExitCode::from(if error.use_stderr() { REFUSED } else { 0 })
@@ -56,19 +58,19 @@ pub fn from_command_line() -> ExitCode {
     }
 }
 
-pub fn run(args: Args) -> ExitCode {
-    ExitCode::from(try_run(args).unwrap_or_else(|(code, reason)| {
+pub fn run(args: Args, blank: Blank) -> ExitCode {
+    ExitCode::from(try_run(args, blank).unwrap_or_else(|(code, reason)| {
         warn(reason);
         code
     }))
 }
 
-fn try_run(args: Args) -> Result<u8, (u8, String)> {
+fn try_run(args: Args, blank: Blank) -> Result<u8, (u8, String)> {
     if args.policy_schema {
         println!("{:#}", Policy::schema());
         return Ok(0);
     }
-    let blank = (!args.plan).then(|| Blank::start(&Spawner::Direct));
+
     let unplanned = |error: th_policy::Error| (error.exit_code(), error.to_string());
     let runner = Runner::new(Host::current().map_err(unplanned)?);
     let policy = args.policy.into_policy(runner.host());
@@ -79,11 +81,11 @@ fn try_run(args: Args) -> Result<u8, (u8, String)> {
         artifacts: args.artifact,
         ..Order::default()
     };
-    let Some(blank) = blank else {
+    if args.plan {
         order.request.policy = policy.map_err(unplanned)?;
         let plan = Plan::resolve(&order.request, runner.host()).map_err(unplanned)?;
         return plan::print(&plan, args.json).map(|()| 0).map_err(|error| (REFUSED, error.to_string()));
-    };
+    }
     let recorded = match policy {
         Ok(policy) => {
             order.request.policy = policy;

@@ -1,7 +1,7 @@
 //! Clones the init of each sandbox, always from a process with one thread.
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Mutex, PoisonError};
 
 use nix::sched::CloneFlags;
@@ -9,6 +9,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::socket::{Shutdown, shutdown};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use crate::channel::Channel;
@@ -24,11 +25,8 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWUTS)
     .union(CloneFlags::CLONE_NEWCGROUP);
 
-/// Inits whose job is gone, and whose namespaces the kernel is still taking down.
-static DYING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
-
-/// One of them still has a folder to remove, or is the helper.
-static HAS_WORK_LEFT: AtomicBool = AtomicBool::new(false);
+/// Children whose job is gone, and that are still clearing up.
+static DYING: Mutex<Vec<(Pid, Enclosure)>> = Mutex::new(Vec::new());
 /// The inode that the kernel gives its first pid namespace.
 const HOSTS_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -75,15 +73,15 @@ impl Spawner {
     }
 
     pub(crate) fn spawn(&self, enclosure: Enclosure) -> Result<Process, Failure> {
-        reap(WaitPidFlag::WNOHANG);
+        reap(|_| false);
         let (channel, theirs) = Channel::pair().during(Stage::Channel)?;
         let pid = match self {
-            Self::Direct => clone_init(
-                &OneThread::check().during(Stage::Namespaces)?,
-                enclosure,
-                CloneFlags::empty(),
-                &theirs,
-            )?,
+            Self::Direct => {
+                let alone = OneThread::check().during(Stage::Namespaces)?;
+                let pid = clone_init(&alone, enclosure, CloneFlags::empty(), &theirs)?;
+                move_off_this_processor(pid).during(Stage::Namespaces)?;
+                pid
+            }
             Self::Helper(helper) => {
                 let Helper(helper) = &*helper.lock().unwrap_or_else(PoisonError::into_inner);
                 helper.channel.send(&enclosure, &[theirs.as_fd()]).during(Stage::Channel)?;
@@ -107,6 +105,16 @@ fn clone_init(
     // With no exit signal, a caller that ignores SIGCHLD cannot lose the child and free its id.
     let pid = sys::fork(alone, namespaces | flags, None, &[channel.as_raw_fd()], |alone| run(alone, channel));
     pid.map(Pid::as_raw).during(Stage::Namespaces)
+}
+
+/// A scheduler may queue a new child behind its parent, and then none of their work overlaps.
+fn move_off_this_processor(child: i32) -> rustix::io::Result<()> {
+    let child = rustix::process::Pid::from_raw(child);
+    let Ok(allowed) = sched_getaffinity(None) else { return Ok(()) };
+    let mut others = allowed;
+    others.unset(sched_getcpu());
+    // The job is forked only after its blueprint, so it inherits the whole set.
+    sched_setaffinity(child, &others).map_or(Ok(()), |()| sched_setaffinity(child, &allowed))
 }
 
 fn serve(alone: &OneThread, requests: &Channel) {
@@ -141,14 +149,15 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        HAS_WORK_LEFT.fetch_or(self.enclosure == Enclosure::InPlace, Ordering::Relaxed);
-        DYING.lock().unwrap_or_else(PoisonError::into_inner).push(self.pid);
+        DYING.lock().unwrap_or_else(PoisonError::into_inner).push((self.pid, self.enclosure));
     }
 }
 
-fn reap(flags: WaitPidFlag) {
-    let is_alive = |pid: &Pid| waitpid(*pid, Some(flags | WaitPidFlag::__WALL)) == Ok(WaitStatus::StillAlive);
-    DYING.lock().unwrap_or_else(PoisonError::into_inner).retain(is_alive);
+fn reap(waits_for: impl Fn(Enclosure) -> bool) {
+    DYING.lock().unwrap_or_else(PoisonError::into_inner).retain(|(pid, enclosure)| {
+        let patience = if waits_for(*enclosure) { WaitPidFlag::empty() } else { WaitPidFlag::WNOHANG };
+        waitpid(*pid, Some(patience | WaitPidFlag::__WALL)) == Ok(WaitStatus::StillAlive)
+    });
 }
 
 /// A program calls this last, so that it leaves nothing behind. Every job is gone already.
@@ -156,9 +165,8 @@ pub fn wait_for_teardown() {
     // The host's process 1 is sure to reap an orphan, and a container's is not.
     let is_on_host =
         nix::sys::stat::stat("/proc/self/ns/pid").is_ok_and(|found| found.st_ino == HOSTS_PID_NAMESPACE);
-    if !is_on_host || HAS_WORK_LEFT.load(Ordering::Relaxed) {
-        reap(WaitPidFlag::empty());
-    }
+    // In place there is still a folder to remove.
+    reap(|enclosure| !is_on_host || enclosure == Enclosure::InPlace);
 }
 
 #[cfg(test)]
