@@ -1,6 +1,7 @@
 //! The job's stdio. It never holds the caller's own: with those it could type into a terminal,
 //! write back into a pipe, or talk over an inherited socket.
 
+mod hasher;
 mod input;
 mod output;
 mod signals;

@@ -70,6 +70,16 @@ pub fn reset_signal(signal: Signal) -> nix::Result<()> {
     unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
 }
 
+/// The calling thread keeps its share of time, but waits for its turn when it wakes.
+pub fn stop_preempting() {
+    // SAFETY: the first call takes no pointer. The second only reads a priority, which outlives it.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_BATCH, ptr::from_ref(&0_i32));
+        }
+    }
+}
+
 /// Changes the attributes of a mount, and with `recursive` of all beneath it. Locked flags are kept.
 pub fn mount_setattr(mount: BorrowedFd, recursive: bool, attributes: &libc::mount_attr) -> nix::Result<()> {
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };

@@ -16,13 +16,13 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{Errno, read, write};
-use rustix::pipe::fcntl_setpipe_size;
-use sha2::{Digest, Sha256};
 
-use crate::{Output, StreamDigest, waiting};
+use super::hasher::{BACKLOG, Chunk, Hasher};
+use crate::{Output, StreamDigest, sys, waiting};
 
-const CHUNK: usize = 128 << 10;
-/// Once this much has gone through, the pipe grows to it, so that the job waits less.
+/// What a pipe holds. A larger one is slower: its pages no longer stay in one processor's cache.
+const CHUNK: usize = 64 << 10;
+/// Once this much has gone through, the hash gets its own thread.
 const BULK: u64 = 1 << 20;
 const FLUSH_GRACE: Duration = Duration::from_millis(500);
 
@@ -71,7 +71,7 @@ pub enum Sink {
 
 #[derive(Default)]
 struct Tally {
-    hash: Sha256,
+    hash: Hasher,
     length: u64,
     cut: bool,
     head: Vec<u8>,
@@ -90,7 +90,8 @@ struct Shared {
 struct Pump {
     source: OwnedFd,
     sink: Sink,
-    buffer: Vec<u8>,
+    /// Used in turn, and enough that the hasher is done with one before its next turn.
+    buffers: [Chunk; BACKLOG + 2],
     budget: Arc<Budget>,
     shared: Arc<Shared>,
 }
@@ -107,7 +108,7 @@ impl Stream {
         fcntl_setfl(&source, OFlags::NONBLOCK)?;
         let shared = Arc::new(Shared::default());
         Ok(Self {
-            pump: Some(Pump { source, sink, buffer: Vec::new(), budget, shared: shared.clone() }),
+            pump: Some(Pump { source, sink, buffers: Default::default(), budget, shared: shared.clone() }),
             thread: None,
             shared,
         })
@@ -160,11 +161,7 @@ impl Stream {
         if !cut {
             head.append(&mut tail);
         }
-        let digest = StreamDigest {
-            sha256: hex::encode(hash.finalize()),
-            byte_length: length,
-            truncated: cut || !done,
-        };
+        let digest = StreamDigest { sha256: hash.finish(), byte_length: length, truncated: cut || !done };
         Output { digest, head, tail }
     }
 }
@@ -207,19 +204,25 @@ impl Pump {
     }
 
     fn step(&mut self) -> Step {
-        self.buffer.clear();
-        self.buffer.reserve(CHUNK);
-        let length = match read(&self.source, spare_capacity(&mut self.buffer)) {
+        let buffer = Arc::make_mut(&mut self.buffers[0]);
+        buffer.clear();
+        buffer.reserve(CHUNK);
+        let length = match read(&self.source, spare_capacity(buffer)) {
             Err(Errno::AGAIN | Errno::INTR) => return Step::Idle,
             // A terminal ends with `EIO`.
             Ok(0) | Err(_) => return Step::Ended,
             Ok(length) => length,
         };
-        let bytes = &self.buffer[..self.budget.spend(length)];
+        buffer.truncate(self.budget.spend(length));
+        let bytes = &self.buffers[0];
         let mut tally = self.shared.tally();
         tally.hash.update(bytes);
         if tally.length < BULK && tally.length + bytes.len() as u64 >= BULK {
-            let _ = fcntl_setpipe_size(&self.source, BULK as usize);
+            tally.hash.move_apart();
+            if matches!(self.sink, Sink::Forward(_)) {
+                // Or this thread would keep pushing the hasher off its processor.
+                sys::stop_preempting();
+            }
         }
         tally.length += bytes.len() as u64;
         let mut whole = bytes.len() == length;
@@ -237,6 +240,7 @@ impl Pump {
             }
         }
         tally.cut |= !whole;
+        self.buffers.rotate_left(usize::from(tally.length >= BULK));
         if whole { Step::Moved } else { Step::Ended }
     }
 }
