@@ -7,6 +7,7 @@
 mod call;
 mod classes;
 mod launchers;
+mod operator;
 mod program;
 
 use std::ffi::OsString;
@@ -14,9 +15,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::call::{Call, Operator, OptIns};
+pub use self::call::{Call, OptIns};
 pub use self::classes::Class;
 use self::launchers::Launches;
+pub use self::operator::Operator;
 pub use self::program::Contents;
 use self::program::{Finder, Program};
 use crate::{Error, Host, Plan, Policy};
@@ -50,7 +52,7 @@ pub enum Denial {
     SwitchedOff,
     #[error("{name:?} ({file:?}) is not an allowed executable. {}", of.fix_for_executable(entry, allowed))]
     Unlisted { name: PathBuf, file: PathBuf, entry: PathBuf, allowed: Vec<String>, of: Party },
-    #[error("{name:?} {}{why}. {}", class.description(), of.fix_for_class(*class))]
+    #[error("{name:?} {}", of.refusal_of(*class, why))]
     Closed { name: PathBuf, class: Class, why: String, of: Party },
     #[error(
         "{0:?} is a supplied file, which the gate cannot judge. Name its interpreter as the command, and the file as an argument"
@@ -86,15 +88,13 @@ impl Party {
         }
     }
 
-    fn fix_for_class(self, class: Class) -> String {
-        let (flag, field) = class.opt_in();
+    fn refusal_of(self, class: Class, why: &str) -> String {
+        let [flag, field, what] = class.words();
         match self {
-            Self::Call => format!("Set policy.{field} to true, or pass --{flag}"),
-            Self::Operator => {
-                format!(
-                    "The operator's policy forbids that. Use another command, or ask for `{flag} = true` in it"
-                )
-            }
+            Self::Call => format!("{what}{why}. Set policy.{field} to true, or pass --{flag}"),
+            Self::Operator => format!(
+                "{what}{why}. The operator's policy forbids that. Use another command, or ask for `{flag} = true` in it"
+            ),
         }
     }
 }
@@ -124,8 +124,8 @@ pub(crate) fn admit(mut plan: Plan, policy: &Policy, host: &Host) -> Result<Plan
         finder: Finder::new(&plan.view, &plan.environment),
         top: plan.view.workspace.as_ref().unwrap_or(&host.cwd),
     };
-    let Launch { program, argv, pinned } = judge.command(&plan.command.argv, true, 0)?;
-    (plan.command.program, plan.command.argv, plan.command.pinned) = (program, argv, pinned);
+    (plan.command.program, plan.command.argv, plan.command.pinned) =
+        judge.command(&plan.command.argv, true, 0)?;
     Ok(plan)
 }
 
@@ -136,12 +136,8 @@ struct Judge<'a> {
     top: &'a Path,
 }
 
-/// How to start a command so that what runs is what was judged.
-struct Launch {
-    program: PathBuf,
-    argv: Vec<OsString>,
-    pinned: Option<[u8; 32]>,
-}
+/// The program, its arguments and the hash that it must have, so that what runs is what was judged.
+type Launch = (PathBuf, Vec<OsString>, Option<[u8; 32]>);
 
 impl Judge<'_> {
     /// An allowed script's interpreter need not be listed, but its class counts.
@@ -157,12 +153,8 @@ impl Judge<'_> {
         let contents = self.finder.contents(&program)?;
         let names = self.finder.names(&program, contents.as_ref());
         for known_as in &names {
-            let why = if Path::new(name).ends_with(known_as) {
-                String::new()
-            } else {
-                format!(": it is {known_as}")
-            };
-            self.check_class(Class::of(known_as, args), name, &why)?;
+            let why = (!Path::new(name).ends_with(known_as)).then(|| format!(": it is {known_as}"));
+            self.check_class(Class::of(known_as, args), name, &why.unwrap_or_default())?;
         }
         for known_as in names {
             match launchers::launches(&known_as, args) {
@@ -185,19 +177,15 @@ impl Judge<'_> {
         }
 
         let Some(contents) = contents.filter(|_| program.is_writable) else {
-            let program = if program.is_fixed { program.path } else { program.file };
-            return Ok(Launch { program, argv: argv.to_vec(), pinned: None });
+            return Ok((if program.is_fixed { program.path } else { program.file }, argv.to_vec(), None));
         };
-        match contents.interpreter() {
-            None => Ok(Launch { program: program.file, argv: argv.to_vec(), pinned: Some(contents.sha256) }),
-            Some(mut interpreted) => {
-                // The leading `./` keeps a name such as `-c` from being taken for an option.
-                let is_option = program.path.as_os_str().as_encoded_bytes().starts_with(b"-");
-                interpreted
-                    .push(if is_option { Path::new(".").join(program.path) } else { program.path }.into());
-                self.command(&[&interpreted, args].concat(), false, depth + 1)
-            }
-        }
+        let Some(interpreter) = contents.interpreter() else {
+            return Ok((program.file, argv.to_vec(), Some(contents.sha256)));
+        };
+        // The leading `./` keeps a name such as `-c` from being taken for an option.
+        let is_option = program.path.as_os_str().as_encoded_bytes().starts_with(b"-");
+        let script = if is_option { Path::new(".").join(program.path) } else { program.path };
+        self.command(&[&interpreter, &[script.into()][..], args].concat(), false, depth + 1)
     }
 
     fn check_listed(&self, gate: &Gate, program: &Program) -> Result<(), Denial> {
@@ -218,14 +206,9 @@ impl Judge<'_> {
     }
 
     fn check_class(&self, class: Option<Class>, name: &OsString, why: &str) -> Result<(), Denial> {
-        match class
-            .and_then(|class| Some((class, self.gates.iter().find(|gate| gate.closed.contains(&class))?)))
-        {
-            Some((class, gate)) => {
-                Err(Denial::Closed { name: name.into(), class, why: why.to_owned(), of: gate.of })
-            }
-            None => Ok(()),
-        }
+        let Some(class) = class else { return Ok(()) };
+        let Some(gate) = self.gates.iter().find(|gate| gate.closed.contains(&class)) else { return Ok(()) };
+        Err(Denial::Closed { name: name.into(), class, why: why.to_owned(), of: gate.of })
     }
 
     /// `busybox NAME ...` is NAME, whatever `PATH` has under that name.
@@ -244,10 +227,8 @@ impl Judge<'_> {
 
     /// A launcher whose command the gate cannot be sure of is as good as a shell.
     fn anything(&self, name: &OsString, args: &[OsString]) -> Result<(), Denial> {
-        let words: Vec<OsString> = args
-            .iter()
-            .flat_map(|arg| arg.to_string_lossy().split_whitespace().map(OsString::from).collect::<Vec<_>>())
-            .collect();
+        let line = args.join(" ".as_ref());
+        let words: Vec<_> = line.to_string_lossy().split_whitespace().map(OsString::from).collect();
         for (index, word) in words.iter().enumerate().take(MAX_SCANNED_WORDS) {
             let inner = classes::plain_name(word);
             self.check_class(Class::of(&inner, &words[index + 1..]), name, &format!(": it may run {inner}"))?;

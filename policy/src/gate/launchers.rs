@@ -5,9 +5,8 @@ use std::ffi::OsString;
 /// One file that is many programs, chosen by the name that it is started under or by its first argument.
 pub const MULTI_CALL: &[&str] = &["busybox", "toybox"];
 
-/// These take a command after this many words of their own. An option makes them unpredictable.
-const WRAPPERS: &[(&str, usize)] =
-    &[("nice", 0), ("nohup", 0), ("setsid", 0), ("time", 0), ("timeout", 1), ("taskset", 1)];
+/// These take a command, the last two after one word of their own. An option makes them unpredictable.
+const WRAPPERS: &[&str] = &["nice", "nohup", "setsid", "time", "timeout", "taskset"];
 
 /// These read the command from somewhere, rewrite it, or hand it to a shell.
 #[rustfmt::skip]
@@ -30,8 +29,7 @@ pub enum Launches<'a> {
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let others = [MULTI_CALL, OPAQUE, &["env", "find"]].into_iter().flatten().copied();
-    others.chain(WRAPPERS.iter().map(|(name, _)| *name))
+    [MULTI_CALL, OPAQUE, WRAPPERS, &["env", "find"]].into_iter().flatten().copied()
 }
 
 /// What a program, by its plain name, starts with these arguments.
@@ -51,17 +49,14 @@ pub fn launches<'a>(name: &str, args: &'a [OsString]) -> Launches<'a> {
             let picks_the_file = |word| starts(word, "PATH=") || starts(word, "LD_");
             if args[..settings].iter().any(picks_the_file) { Launches::Anything } else { after(settings) }
         }
-        "find" if args.iter().any(|word| FIND_ACTIONS.iter().any(|action| word == action)) => {
-            Launches::Anything
-        }
+        "find" if FIND_ACTIONS.iter().any(|action| args.contains(&action.into())) => Launches::Anything,
         _ if MULTI_CALL.contains(&name) => match after(0) {
             Launches::Command(applet) => Launches::Applet(applet),
             other => other,
         },
         _ if OPAQUE.contains(&name) || name.starts_with("ld-") => Launches::Anything,
-        _ => WRAPPERS
-            .iter()
-            .find(|(wrapper, _)| *wrapper == name)
-            .map_or(Launches::Nothing, |(_, own)| after(*own)),
+        "timeout" | "taskset" => after(1),
+        _ if WRAPPERS.contains(&name) => after(0),
+        _ => Launches::Nothing,
     }
 }

@@ -8,10 +8,11 @@ use std::path::{Component, Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::{Denial, classes, launchers};
+use super::launchers::{self, MULTI_CALL};
+use super::{Denial, classes};
 use crate::command::{self, is_path};
 use crate::paths::{self, contains};
-use crate::{Access, Environment, Error, Reason, View, lookups};
+use crate::{Access, Environment, Error, Grant, Reason, View, lookups};
 
 /// Enough to tell programs apart: it holds an ELF file's layout and build id.
 const HEAD_BYTES: u64 = 4096;
@@ -55,11 +56,11 @@ impl<'a> Finder<'a> {
         if is_path(name) && name.is_relative() && self.view.has_own_folder() {
             return Err(Denial::Supplied(name.to_owned()).into());
         }
-        self.find_in(name, self.search_path.iter())
+        self.find_in(name, &self.search_path)
     }
 
-    fn find_in<'p>(&self, name: &Path, folders: impl Iterator<Item = &'p PathBuf>) -> Result<Program, Error> {
-        let (path, found) = command::find(name, folders.cloned(), self.view)?;
+    fn find_in(&self, name: &Path, folders: &[PathBuf]) -> Result<Program, Error> {
+        let (path, found) = command::find(name, folders.iter().cloned(), self.view)?;
         let links: Vec<_> = found.links.into_iter().map(|(link, _)| link).collect();
         let is_writable = self.is_writable(&found.path);
         let is_fixed = !is_writable && is_plain(&path) && !links.iter().any(|link| self.is_writable(link));
@@ -68,18 +69,14 @@ impl<'a> Finder<'a> {
 
     /// The workspace counts even when it is read-only now, since an earlier job could write it.
     fn is_writable(&self, path: &Path) -> bool {
-        self.view.workspace.as_ref().is_some_and(|top| contains(top, path))
-            || self
-                .view
-                .ruling(path)
-                .is_some_and(|grant| grant.access != Access::ReadOnly || grant.reason == Reason::Protected)
+        let is_open = |grant: &Grant| grant.access != Access::ReadOnly || grant.reason == Reason::Protected;
+        self.view.workspace.iter().any(|top| contains(top, path))
+            || self.view.ruling(path).is_some_and(is_open)
     }
 
     /// The program of this name that no job has a say in, wherever it is on `PATH`.
     fn installed(&self, name: &Path) -> Option<Program> {
-        self.search_path
-            .iter()
-            .find_map(|folder| self.find_in(name, [folder].into_iter()).ok().filter(|found| found.is_fixed))
+        self.search_path.chunks(1).flat_map(|folder| self.find_in(name, folder)).find(|found| found.is_fixed)
     }
 
     /// Whether a launcher that looks the name up later is sure to find the same file.
@@ -93,27 +90,21 @@ impl<'a> Finder<'a> {
                 self.is_writable(&walk.reached) || walk.links.iter().any(|(link, _)| self.is_writable(link))
             })
         };
-        is_path(name)
-            || !self
-                .search_path
-                .iter()
-                .take_while(|folder| folder.join(name) != program.path)
-                .any(could_shadow)
+        let mut earlier = self.search_path.iter().take_while(|folder| folder.join(name) != program.path);
+        is_path(name) || !earlier.any(could_shadow)
     }
 
     /// The same file under the same name: one file can be many programs. A bare name means only
     /// what is installed under it.
     pub fn is_named_by(&self, entry: &Path, starts: &[&Path], program: &Program) -> bool {
         let is_it = |named: Option<Program>| named.is_some_and(|named| named.file == program.file);
-        let is_on_path = || {
-            self.search_path
-                .iter()
-                .any(|folder| [&program.path, &program.file].contains(&&folder.join(entry)))
-        };
+        let is_in = |folder: &PathBuf| [&program.path, &program.file].contains(&&folder.join(entry));
         entry.file_name() == program.name.file_name()
             && match is_path(entry) {
                 true => starts.iter().any(|start| is_it(self.find(&start.join(entry)).ok())),
-                false => (program.is_fixed && is_on_path()) || is_it(self.installed(entry)),
+                false => {
+                    (program.is_fixed && self.search_path.iter().any(is_in)) || is_it(self.installed(entry))
+                }
             }
     }
 
@@ -150,27 +141,18 @@ impl<'a> Finder<'a> {
             links.chain([&program.name, &program.file]).map(classes::plain_name).collect();
         if program.is_writable {
             // A project's own `script` or `watch` is no launcher for having that name.
-            names.retain(|name| {
-                !launchers::names().any(|launcher| launcher == name)
-                    || launchers::MULTI_CALL.contains(&&**name)
-            });
+            names.retain(|name| MULTI_CALL.contains(&&**name) || !launchers::names().any(|it| it == name));
         }
         if let Some(contents) = contents {
-            let is_original = |name: &&str| {
-                let mut files =
-                    self.search_path.iter().filter(|folder| is_plain(folder)).map(|folder| folder.join(name));
-                files.any(|file| head_of(&file).is_some_and(|head| contents.head.starts_with(&head)))
-            };
-            names.extend(
-                classes::names().chain(launchers::names()).filter(is_original).map(classes::plain_name),
-            );
+            let folders = || self.search_path.iter().filter(|folder| is_plain(folder));
+            let is_original = |name: &&str| folders().any(|folder| contents.starts_as(&folder.join(name)));
+            let originals = classes::names().chain(launchers::names()).filter(is_original);
+            names.extend(originals.map(classes::plain_name));
         }
         // Installed under an applet's name, a multi-call program is that applet and no other.
         let own = classes::plain_name(&program.name);
-        if program.is_fixed && !launchers::MULTI_CALL.iter().any(|name| own.starts_with(name)) {
-            names.retain(|name| {
-                *name == own || !(launchers::MULTI_CALL.contains(&&**name) || name == "coreutils")
-            });
+        if program.is_fixed && !MULTI_CALL.iter().any(|name| own.starts_with(name)) {
+            names.retain(|name| *name == own || !(MULTI_CALL.contains(&&**name) || name == "coreutils"));
         }
         names
     }
@@ -178,10 +160,6 @@ impl<'a> Finder<'a> {
 
 fn is_plain(path: &Path) -> bool {
     path.is_absolute() && !path.components().any(|part| part == Component::ParentDir)
-}
-
-fn head_of(path: &Path) -> Option<Vec<u8>> {
-    read_head(&mut lookups::open_regular(path)?).ok().filter(|head| !head.is_empty())
 }
 
 fn read_head(file: &mut impl Read) -> io::Result<Vec<u8>> {
@@ -203,6 +181,11 @@ impl Contents {
                 length => hasher.update(&buffer[..length]),
             }
         }
+    }
+
+    fn starts_as(&self, original: &Path) -> bool {
+        let head = lookups::open_regular(original).and_then(|mut file| read_head(&mut file).ok());
+        head.is_some_and(|head| !head.is_empty() && self.head.starts_with(&head))
     }
 
     /// The words that the kernel, or a shell, would put before a script's path. `None` for a binary.

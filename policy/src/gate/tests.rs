@@ -1,4 +1,5 @@
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 
 use super::Class::{self, *};
 use super::classes::plain_name;
@@ -22,6 +23,7 @@ fn a_class_holds_however_the_command_is_spelled() {
         (Some(NetworkCommand), &["curl", "nc.openbsd", "rsync a b"]),
         (Some(DestructiveCommand), &["rm x", "/sbin/reboot"]),
         (Some(PackageMutation), &[
+            "npm pub", "npm uninst x", "npm installTest", "npm ic", "npm --offline true install", "npm -p x install",
             "npm i", "npm --prefix x install", "npm-cli.js ci", "yarn", "yarn global add x", "yarn workspace a add x",
             "yarn --cwd app", "pip3.12 -q install x", "python3 -m pip install x", "python3 -Impip uninstall x",
             "python -X dev -m pip --isolated install x", "python3 /usr/bin/pip install x", "cargo +nightly publish",
@@ -30,6 +32,7 @@ fn a_class_holds_however_the_command_is_spelled() {
             "git push", "git -C a -c b=c --git-dir=d reset", "git --no-pager -p checkout", "git-push", "git -c Alias.x=push x",
         ]),
         (None, &[
+            "git -p log reset", "git --no-optional-locks -P diff clean", "npm c get i", "npm init", "yarn clean",
             "git log --grep push", "git -C a log reset", "git commit -m merge", "git --no-pager show checkout", "sha256sum",
             "npm run install", "cargo test add", "cargo r", "yarn --version", "yarn test", "yarn --cwd app test", "pip list",
             "python3 install.py", "python3 -m pytest install", "ssh-keygen", "run.sh",
@@ -50,6 +53,12 @@ fn no_options_before_a_subcommand_hide_it() {
         let line = format!("git {} push", chosen.join(" "));
         assert_eq!(class(&line), Some(GitMutation), "{line}");
     }
+}
+
+#[test]
+fn an_option_that_is_not_utf8_hides_no_subcommand() {
+    let option = OsString::from_vec(b"--namespace=\xff".into());
+    assert_eq!(Class::of("git", &[option, "push".into()]), Some(GitMutation));
 }
 
 #[test]
