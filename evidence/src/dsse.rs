@@ -52,6 +52,10 @@ impl Envelope {
     }
 
     pub fn parse(json: &[u8]) -> Result<Self, String> {
+        // Serde would also take the fields as an array, which no other verifier does.
+        if !json.starts_with(b"{") {
+            return Err("it is not a DSSE envelope: that is a JSON object".into());
+        }
         let stored: Stored =
             serde_json::from_slice(json).map_err(|error| format!("it is not a DSSE envelope: {error}"))?;
         if stored.payload_type != PAYLOAD_TYPE {
@@ -61,7 +65,9 @@ impl Envelope {
             return Err(format!("it has more than {MAX_SIGNATURES} signatures"));
         }
         let payload = decode(&stored.payload).ok_or("its payload is not base64")?;
-        let signatures = stored.signatures.iter().filter_map(|signature| decode(&signature.sig)).collect();
+        let signatures: Option<_> =
+            stored.signatures.iter().map(|signature| decode(&signature.sig)).collect();
+        let signatures = signatures.ok_or("a signature is not base64")?;
         Ok(Self { signatures, ..Self::unsigned(&payload) })
     }
 
@@ -69,8 +75,12 @@ impl Envelope {
         &self.message[self.payload_start..]
     }
 
-    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        self.signatures.iter().any(|signature| key.signed(&self.message, signature))
+    /// The first of these keys that signed it. Its signature becomes the one that [`Self::line`] writes.
+    pub fn signer<'k>(&mut self, keys: &'k [PublicKey]) -> Option<&'k PublicKey> {
+        keys.iter().find(|key| {
+            let own = self.signatures.iter().position(|signature| key.signed(&self.message, signature));
+            own.map(|own| self.signatures.swap(0, own)).is_some()
+        })
     }
 
     /// The envelope as `th` writes it: one line, with its ending.

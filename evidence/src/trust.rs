@@ -73,9 +73,12 @@ impl Trust {
         self.accept(receipt, &attestation)
     }
 
-    pub(crate) fn accept(&self, receipt: Receipt, attestation: &Attestation) -> Result<Verified, Rejection> {
-        let signer =
-            self.keys.iter().find(|key| receipt.envelope.is_signed_by(key)).ok_or(Rejection::Untrusted)?;
+    pub(crate) fn accept(
+        &self,
+        mut receipt: Receipt,
+        attestation: &Attestation,
+    ) -> Result<Verified, Rejection> {
+        let signer = receipt.envelope.signer(&self.keys).ok_or(Rejection::Untrusted)?;
         check_earned(attestation).map_err(Rejection::Unearned)?;
         Ok(Verified { receipt, signer: signer.clone(), network_access: attestation.network_access })
     }

@@ -124,6 +124,11 @@ def test_merged_output_odd_arguments_and_a_read_only_workspace_replay(ordinary: 
     assert [unmatched(ordinary, f"{number}.json") for number in (1, 2, 3)] == [{}] * 3
 
 
+def test_a_replay_that_matches_says_that_stdin_was_not_compared(ordinary: User) -> None:
+    ok(ordinary.job("cat > /dev/null", "--receipt", "r.json", input="unrecorded"))
+    assert "Stdin was not compared" in ok(ordinary.th("replay", "r.json"))
+
+
 def test_what_a_receipt_cannot_repeat_fails(ordinary: User) -> None:
     ok(ordinary.job("echo $MODE", "-e", "MODE=fast", "--receipt", "r.json"))
     assert "-e MODE=VALUE" in unmatched(ordinary, "r.json")["the run"]

@@ -102,6 +102,12 @@ impl Replay {
         if was.execution.status == Status::Error {
             self.add("ending", Verdict::NotCompared, "th ended the recorded run on an error".into());
         }
+        if was.caller.via.is_none() {
+            self.notes.push(
+                "Stdin was not compared: a receipt of `th run` does not record it, and a replay gets none."
+                    .into(),
+            );
+        }
         self.streams(was, is);
         self.artifacts(was, is);
         self
@@ -120,10 +126,8 @@ impl Replay {
             if descriptors.any(|descriptor| descriptor.kind == DescriptorKind::Terminal) {
                 self.notes.push("The recorded run had a terminal, which changes line endings. Pipe the output of a run that is to be replayed.".into());
             }
-            self.notes.push(format!(
-                "A replay gets no stdin. `th show {}` has its output.",
-                self.replay_id.as_deref().unwrap_or_default()
-            ));
+            let id = self.replay_id.as_deref().unwrap_or_default();
+            self.notes.push(format!("`th show {id}` has the replay's output."));
         }
     }
 

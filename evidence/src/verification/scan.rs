@@ -109,8 +109,11 @@ fn check(entry: &Entry, trust: &Trust, sought: &HashSet<String>) -> Scanned {
         line: entry.line,
         length: entry.bytes.len() as u64,
         sha256: sha256(entry.bytes.trim_ascii()),
-        // A torn line stops short of a whole JSON value, or is the zeros that a power cut leaves.
-        is_torn: !entry.is_ended && id.is_none() && is_cut_short(&entry.bytes),
+        // A torn line is one line. It stops short of a whole JSON value, or is the zeros that a power cut leaves.
+        is_torn: !entry.is_ended
+            && !entry.bytes.contains(&b'\n')
+            && id.is_none()
+            && is_cut_short(&entry.bytes),
         id,
         link,
         verdict,
