@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use th_engines::{Cas, CasQuestion, Operation, ProofQuestion, Question, SmtQuestion, Solver, Source};
+use th_engines::{Algebra, Cas, Operation, ProofQuestion, Question, SmtQuestion, Solver, Source};
 use th_evidence::{Store, Trust};
 use th_policy::Host;
 use th_review::{Claim, Need, Review, Standing, State};
@@ -98,19 +98,12 @@ impl Needs {
                 ProofQuestion { declaration: self.declaration, statement: self.statement, project };
             questions.push((Question::Proof(question), Some(name(file)?)));
         }
-        if let Some((operation, expression)) = self.operation.zip(self.expression) {
-            let Self { result, variable, .. } = self;
-            questions.push((
-                Question::Cas(CasQuestion {
-                    operation,
-                    expression,
-                    result,
-                    variable,
-                    cas: Cas::default(),
-                    computed: false,
-                }),
-                None,
-            ));
+        if let (Some(operation), Some(expression), Some(result)) =
+            (self.operation, self.expression, self.result)
+        {
+            let algebra =
+                Algebra { operation, expression, result, variable: self.variable, backend: Cas::default() };
+            questions.push((Question::Cas(algebra.into()), None));
         }
         Ok(questions)
     }

@@ -8,9 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use th_engines::{
-    Cas, CasQuestion, Engine, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source,
-};
+use th_engines::{Cas, Engine, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source};
 
 pub use self::flags::Programs;
 use self::flags::{CheckFlags, Setting};
@@ -189,15 +187,8 @@ pub fn run(command: Command) -> Answer {
             })
         }
         Command::Cas(Algebra::Check { operation, expression, result, variable, backend, flags }) => {
-            let question = CasQuestion {
-                operation,
-                expression,
-                result: Some(result),
-                variable,
-                cas: backend,
-                computed: false,
-            };
-            flags.report(|checker, call| checker.cas(question, call))
+            let algebra = th_engines::Algebra { operation, expression, result, variable, backend };
+            flags.report(|checker, call| checker.cas(algebra.into(), call))
         }
         Command::Ask(Ask { request, backend, flags }) => {
             flags.report(|checker, call| checker.ask(&request.join(" "), backend, call))

@@ -34,6 +34,25 @@ pub struct CasQuestion {
     pub computed: bool,
 }
 
+/// A result to check, as a caller gives it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Algebra {
+    pub operation: Operation,
+    pub expression: String,
+    pub result: String,
+    /// By default x.
+    pub variable: Option<String>,
+    #[serde(default)]
+    pub backend: Cas,
+}
+
+impl From<Algebra> for CasQuestion {
+    fn from(Algebra { operation, expression, result, variable, backend }: Algebra) -> Self {
+        Self { operation, expression, result: Some(result), variable, cas: backend, computed: false }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
@@ -221,26 +240,4 @@ fn judge(
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Trust;
-
-    #[test]
-    fn only_two_opinions_of_equal_are_cross_checked() {
-        use Opinion::*;
-        let opinions = [Equal, Different, Undecided, Undefined, WrongForm, Question, Computed];
-        let reply = |verdict| Reply { verdict, detail: String::new() };
-        for (sympy, maxima, computed) in
-            opinions.iter().flat_map(|a| opinions.iter().flat_map(move |b| [(*a, *b, false), (*a, *b, true)]))
-        {
-            let verdict =
-                judge(reply(sympy), Engine::Maxima, Ok(reply(maxima)), computed, &Variables::default());
-            let expected = match (sympy, maxima, computed) {
-                (Equal, Equal, _) => Trust::CrossChecked,
-                (Equal, Undecided, true) => Trust::ExactComputed,
-                _ => Trust::Unverified,
-            };
-            assert_eq!(verdict.map_or(Trust::Unverified, |verdict| verdict.trust()), expected);
-        }
-    }
-}
+mod tests;

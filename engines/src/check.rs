@@ -50,6 +50,14 @@ impl Question {
             Self::Proof(_) => Kind::Proof,
         }
     }
+
+    /// The folder of a proof's Lake project.
+    pub fn project(&self) -> Option<&str> {
+        match self {
+            Self::Proof(proof) => proof.project.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -14,6 +14,9 @@ mod installation;
 mod inventory;
 mod job;
 mod label;
+#[cfg(test)]
+#[path = "../../tests/mangle.rs"]
+mod mangle;
 mod proof;
 mod session;
 mod smt;
@@ -22,7 +25,7 @@ mod text;
 mod verification;
 mod words;
 
-pub use cas::{Cas, CasQuestion, Operation, Opinion};
+pub use cas::{Algebra, Cas, CasQuestion, Operation, Opinion};
 pub use check::{Backend, Check, Checked, Findings, Question, SourceId};
 pub use checker::{Call, Checker};
 pub use engine::{Engine, Facts, Kind};

@@ -4,25 +4,25 @@ mod meaning;
 mod outline;
 mod project;
 mod stages;
+mod verdict;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::outline::{Outline, last_part};
+use self::outline::Outline;
 use self::project::Snapshot;
 pub use self::project::{Dependency, Project};
-use self::stages::{Compiled, Judged, KernelReport, Reading};
+use self::stages::{Compiled, Judged, KernelReport};
+pub(crate) use self::verdict::Accepted;
+pub use self::verdict::MISSTATED;
 use crate::job::Stop;
-use crate::label::{Earned, Verdict};
+use crate::label::Verdict;
 use crate::session::Session;
 use crate::text::excerpt;
 use crate::{Error, Findings, Source, Status};
 
-const STANDARD_AXIOMS: [&str; 3] = ["propext", "Classical.choice", "Quot.sound"];
-/// In the message of a check that rejected a sound proof of another statement.
-pub const MISSTATED: &str = "does not have the statement asked for";
 /// The record lists no more than this, though all are checked.
 const MAX_LISTED: usize = 1000;
 
@@ -51,10 +51,6 @@ impl Theorem {
         self.name == other.name && !self.meaning.is_empty() && self.meaning == other.meaning
     }
 }
-
-/// The kernel accepted what was asked about, on the standard axioms and with the statement asked for.
-#[derive(Debug)]
-pub(crate) struct Accepted(());
 
 /// A question and its files, read.
 pub(crate) struct Problem<'a> {
@@ -123,99 +119,15 @@ pub(crate) fn check(session: &Session, problem: &Problem, findings: &mut Finding
         Err(problem) => return rejected(format!("Lean's kernel refused it: {}", excerpt(&problem, 1000))),
     };
     describe(&report, problem.question, &outline, findings);
-    match objection(problem.question, &outline, &diagnostics, &report, &readings) {
-        Some(problem) => rejected(problem),
-        None => {
-            let what = match (&problem.question.declaration, outline.theorems.len()) {
-                (Some(name), _) => name.clone(),
-                (None, 1) => "the file's theorem".into(),
-                (None, count) => format!("all {count} theorems"),
-            };
-            let message = format!("Lean's kernel accepted {what}");
-            Ok(Verdict { status: Status::Accepted, earned: Some(Earned::Accepted(Accepted(()))), message })
-        }
-    }
-}
-
-fn objection(
-    question: &ProofQuestion,
-    outline: &Outline,
-    diagnostics: &str,
-    report: &KernelReport,
-    readings: &[Reading],
-) -> Option<String> {
-    if let Some(axiom) = report.axioms.iter().find(|axiom| !STANDARD_AXIOMS.contains(&&*axiom.name)) {
-        let cause =
-            if axiom.name == "sorryAx" { "`sorry`".into() } else { format!("the axiom {}", axiom.name) };
-        return Some(excerpt(&format!("{} rests on {cause}", axiom.used_by), 500));
-    }
-    let gap = match &question.declaration {
-        Some(name) => {
-            report.theorems.is_empty().then(|| format!("the file has no proof with the full name {name}"))
-        }
-        None => gap_in_file(outline, diagnostics, report),
-    };
-    if gap.is_some() || question.statement.is_none() {
-        return gap;
-    }
-    if readings.len() != report.theorems.len() {
-        return Some("the statement was not compared".into());
-    }
-    let mut compared =
-        report.theorems.iter().zip(readings).filter(|(theorem, _)| is_asked(theorem, question, outline));
-    compared.find_map(|(Theorem { name, statement, definitions, .. }, reading)| match reading {
-        Reading::Compared { same: true } => None,
-        Reading::Compared { same: false } => {
-            let hint = if definitions.is_empty() {
-                ""
-            } else {
-                ", which uses the file's own definitions or instances"
-            };
-            Some(format!("{name} {MISSTATED}. It proves `{}`{hint}", excerpt(statement, 500)))
-        }
-        Reading::Unread { problem } => {
-            Some(format!("Lean cannot read the statement: {}", excerpt(problem, 1000)))
-        }
-    })
-}
-
-/// Why the theorems that the kernel accepted are not all that a reader would take the file to prove.
-fn gap_in_file(outline: &Outline, diagnostics: &str, report: &KernelReport) -> Option<String> {
-    let mut unmatched: Vec<_> = report.theorems.iter().map(|theorem| last_part(&theorem.name)).collect();
-    let mut is_compiled = |name: &&str| {
-        unmatched
-            .iter()
-            .position(|part| *part == last_part(name))
-            .map(|at| unmatched.swap_remove(at))
-            .is_some()
-    };
-    let problem = if outline.exits || diagnostics.contains("using 'exit' to interrupt Lean") {
-        "the file stops at `#exit`".into()
-    } else if outline.theorems.is_empty() {
-        // Lean's own lemmas about a new type do not count.
-        "the file states no theorem".into()
-    } else if let Some(name) = outline.theorems.iter().find(|name| !is_compiled(name)) {
-        format!("the theorem {name:.200} never reached Lean's kernel")
-    } else if diagnostics.lines().any(|line| line.contains("declaration uses") && line.contains("sorry")) {
-        "the file uses `sorry`".into()
-    } else {
-        return None;
-    };
-    Some(format!("{problem}. To check one proof, name its declaration"))
-}
-
-/// Lean generates more theorems than a file states.
-fn is_asked(theorem: &Theorem, question: &ProofQuestion, outline: &Outline) -> bool {
-    question.declaration.is_some()
-        || outline.theorems.iter().any(|name| last_part(name) == last_part(&theorem.name))
+    Ok(verdict::judge(problem.question, &outline, &diagnostics, &report, &readings))
 }
 
 fn describe(report: &KernelReport, question: &ProofQuestion, outline: &Outline, findings: &mut Findings) {
     let short = |names: &mut dyn Iterator<Item = &String>| {
         names.take(20).map(|name| excerpt(name, 100)).collect::<Vec<_>>()
     };
-    let asked =
-        report.theorems.iter().filter(|theorem| is_asked(theorem, question, outline)).take(MAX_LISTED);
+    let is_asked = verdict::asked(question, outline);
+    let asked = report.theorems.iter().filter(|theorem| is_asked(theorem)).take(MAX_LISTED);
     findings.theorems = asked
         .map(|theorem| Theorem {
             name: excerpt(&theorem.name, 200),
@@ -232,3 +144,6 @@ fn describe(report: &KernelReport, question: &ProofQuestion, outline: &Outline, 
         findings.warnings.push(format!("what is stated depends on the author's own definitions: {names}"));
     }
 }
+
+#[cfg(test)]
+mod tests;

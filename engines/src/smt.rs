@@ -1,5 +1,6 @@
 //! SMT checks: every query of a file, answered by Z3, cvc5 or both.
 
+mod names;
 mod script;
 mod syntax;
 mod transcript;
@@ -66,6 +67,16 @@ pub struct QueryReport {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// What solvers answered, when `status` is no answer: they disagreed, or one of two gave none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Answer>,
+}
+
+impl QueryReport {
+    /// Some solver gave this answer.
+    pub fn got(&self, answer: Answer) -> bool {
+        self.status == answer.into() || self.unconfirmed.contains(&answer)
+    }
 }
 
 /// Every solver gave the same definite answer to every query, and nothing contradicts it.
@@ -137,7 +148,9 @@ fn judge(queries: &[Query], solved: &[Solved], expect: Option<Answer>) -> (Verdi
             }
         };
         let model = solved[0].transcript.replies.get(index).and_then(|reply| reply.model.clone());
-        reports.push(QueryReport { line: query.line, status, model });
+        let answers = solved.iter().filter_map(|solved| solved.answer(index).ok());
+        let unconfirmed = answers.filter(|answer| status != (*answer).into()).collect();
+        reports.push(QueryReport { line: query.line, status, model, unconfirmed });
     }
     let stopped = || {
         solved
@@ -198,27 +211,4 @@ impl Solved {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::transcript::Reply;
-    use super::*;
-    use crate::Trust;
-
-    #[test]
-    fn solvers_that_disagree_earn_nothing() {
-        let solved = |engine, answer| {
-            let replies = vec![Reply { answer, model: None }];
-            Solved { engine, transcript: Transcript { replies, ..Transcript::default() }, stop: None }
-        };
-        let verdict = |z3, cvc5| {
-            let (verdict, _) = judge(
-                &[Query { line: 1, declared: vec![] }],
-                &[solved(Engine::Z3, z3), solved(Engine::Cvc5, cvc5)],
-                None,
-            );
-            (verdict.status, verdict.trust())
-        };
-        assert_eq!(verdict(Some(Answer::Sat), Some(Answer::Sat)), (Status::Sat, Trust::SmtChecked));
-        assert_eq!(verdict(Some(Answer::Sat), Some(Answer::Unsat)), (Status::Error, Trust::Unverified));
-        assert_eq!(verdict(Some(Answer::Sat), None), (Status::Unknown, Trust::Unverified));
-    }
-}
+mod tests;

@@ -9,7 +9,7 @@ use th_probes::NetworkAccess;
 
 use crate::session::network_access;
 use crate::{
-    Answer, Call, Cas, CasQuestion, Checked, Checker, Engine, Error, Operation, Opinion, ProofQuestion,
+    Algebra, Answer, Call, Cas, Checked, Checker, Engine, Error, Operation, Opinion, ProofQuestion,
     SmtQuestion, Solver, Source, Status,
 };
 
@@ -117,19 +117,11 @@ impl Checker {
                 self.proof(&Source::new("(fixture).lean", text.as_bytes())?, question, call)
             }
             _ => {
-                let cas = if engine == Engine::Sage { Cas::Sage } else { Cas::Maxima };
-                let (expression, result) = ("sin(x)^2 + cos(x)^2".into(), Some(value.to_string()));
-                self.cas(
-                    CasQuestion {
-                        operation: Operation::Simplify,
-                        expression,
-                        result,
-                        variable: None,
-                        cas,
-                        computed: false,
-                    },
-                    call,
-                )
+                let backend = if engine == Engine::Sage { Cas::Sage } else { Cas::Maxima };
+                let (expression, result) = ("sin(x)^2 + cos(x)^2".into(), value.to_string());
+                let algebra =
+                    Algebra { operation: Operation::Simplify, expression, result, variable: None, backend };
+                self.cas(algebra.into(), call)
             }
         }
     }

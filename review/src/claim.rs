@@ -1,7 +1,9 @@
 //! `th.claim.v1`: a statement, and the checks that it needs. It holds no label.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
-use th_engines::{Cas, Error, Question, Solver, Source, SourceId};
+use th_engines::{Cas, Error, Project, Question, Solver, Source, SourceId};
 use th_evidence::{Predicate, Receipt, Store, Workspace, text};
 
 const MAX_STATEMENT_CHARACTERS: usize = 10_000;
@@ -15,11 +17,15 @@ pub struct Claim {
 
 /// A question that an engine must settle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Need {
     #[serde(flatten)]
     pub question: Question,
     /// The file, as it was when the claim was made. Algebra has none.
     pub source: Option<SourceId>,
+    /// Its Lake project, as that was. A claim that lacks this takes no project for the one claimed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_sha256: Option<String>,
 }
 
 impl Predicate for Claim {
@@ -61,7 +67,7 @@ impl Need {
             Question::Cas(algebra) => {
                 algebra.computed = false;
                 algebra.settle()?;
-                return Ok(Self { question, source: None });
+                return Ok(Self { question, source: None, project_sha256: None });
             }
             Question::Smt(smt) if smt.expect.is_none() => {
                 return refuse("say which answer supports the claim: expect sat or unsat");
@@ -74,12 +80,19 @@ impl Need {
             _ => {}
         }
         let Some(path) = source else { return refuse("name the file that is to be checked") };
-        if std::path::Path::new(path).is_absolute() {
+        let project = question.project();
+        if let Some(path) = [path].into_iter().chain(project).find(|path| Path::new(path).is_absolute()) {
             return refuse(&format!(
                 "{path:?} is outside the workspace, where no reviewer can check it. Copy it in"
             ));
         }
-        Ok(Self { question, source: Some(Source::inside(workspace.path(), path.as_ref())?.id().clone()) })
+        let source = Source::inside(workspace.path(), path.as_ref())?;
+        let project = project.map(|folder| Project::files(workspace.path(), folder, &source)).transpose()?;
+        Ok(Self {
+            question,
+            source: Some(source.id().clone()),
+            project_sha256: project.map(|(sha256, _)| sha256),
+        })
     }
 
     pub fn path(&self) -> &str {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use th_engines::{Check, EngineRun, Project, Question, Source};
+use th_engines::{Check, EngineRun, Kind, Project, Source};
 use th_evidence::stored::{Fault, Published, Stored};
 use th_evidence::{Measurement, Result, Trust, Workspace};
 use th_probes::NetworkAccess;
@@ -106,11 +106,10 @@ fn current_sources(
     top: &Path,
     present: &mut HashMap<(String, Option<String>), Present>,
 ) -> Option<Vec<PathBuf>> {
-    let project = match &check.question {
-        Question::Cas(_) => return Some(Vec::new()),
-        Question::Smt(_) => None,
-        Question::Proof(proof) => proof.project.clone(),
-    };
+    if check.question.kind() == Kind::Cas {
+        return Some(Vec::new());
+    }
+    let project = check.question.project().map(String::from);
     let now = present.entry((check.source.path.clone(), project)).or_insert_with_key(|(path, project)| {
         if Path::new(path).is_absolute()
             || project.as_ref().is_some_and(|folder| Path::new(folder).is_absolute())

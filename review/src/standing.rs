@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::Serialize;
 use th_engines::{
-    Call, Check, Checker, Error, Question, Solver, Source, SourceId, Status, Theorem, Trust as Label,
+    Answer, Call, Check, Checker, Error, Opinion, Question, Solver, Source, SourceId, Status, Theorem,
+    Trust as Label,
 };
 use th_probes::NetworkAccess;
 
@@ -125,20 +126,31 @@ impl Review<'_> {
         let meets = || current().filter(accepted).filter(|stored| self.keeps_meaning(need, stored.check()));
         let said = |stored: &StoredCheck| stored.check().message.clone();
 
-        let says_something_else = self.is_rewritten(need)
-            || (current().any(|stored| accepted(&stored)) && meets().next().is_none());
+        let best = meets().find(|stored| stored.had_no_network()).or_else(|| meets().next());
+        let says_something_else =
+            self.is_rewritten(need) || (best.is_none() && current().any(|stored| accepted(&stored)));
 
         let (state, stored, detail) = if says_something_else {
+            let what = if need.question.project().is_some() { "the file or its project" } else { "the file" };
             let detail = format!(
-                "the file was edited after the claim was made, and may say something else. Put it back, or remove {} and add the claim again",
+                "{what} is not as the claim recorded it, and may say something else. Put it back, or remove {} and add the claim again",
                 claim_file.display()
             );
             (State::Stale, None, detail)
-        } else if let Some(stored) = current().find(|stored| contradicts(need, stored.check())) {
+        } else if let Some(stored) = current().find(|stored| gives_other_answer(need, stored.check())) {
             (State::Rejected, Some(stored), "a solver gave the other answer".to_owned())
-        } else if let Some(stored) = meets().find(|stored| stored.had_no_network()).or_else(|| meets().next())
-        {
-            (State::Met, Some(stored), said(stored))
+        } else if let Some(passed) = best {
+            match current().find(|other| meets().all(|passed| disputes(other.check(), passed.check()))) {
+                Some(failed) => {
+                    let detail = format!(
+                        "one check passed, and another failed: {}. If that engine was at fault, remove {}",
+                        said(failed),
+                        failed.signed.path.display()
+                    );
+                    (State::Rejected, Some(failed), detail)
+                }
+                None => (State::Met, Some(passed), said(passed)),
+            }
         } else if let Some(stored) =
             current().find(|stored| matches!(stored.check().status, Status::Rejected | Status::Failed))
         {
@@ -172,15 +184,18 @@ impl Review<'_> {
         !has_statement(need) && need.source.as_ref().is_some_and(differs)
     }
 
-    /// A check of an edited file counts only if it proves the claim's statement in the sense that it had.
+    /// A check of an edited file or project counts only if it proves the claim's statement in the sense that it had.
     fn keeps_meaning(&self, need: &Need, check: &Check) -> bool {
-        let Some(then) = need.source.as_ref().filter(|then| **then != check.source) else { return true };
+        let is_as_claimed = |check: &&Check| {
+            need.source.as_ref().is_none_or(|then| *then == check.source)
+                && need.project_sha256 == check.findings.project_sha256
+        };
         let as_claimed = || {
-            let checks = self.checks.iter().map(StoredCheck::check).filter(|old| old.source == *then);
+            let checks = self.checks.iter().map(StoredCheck::check).filter(is_as_claimed);
             checks.flat_map(|old| &old.findings.theorems)
         };
         let is_kept = |new: &Theorem| new.definitions.is_empty() || as_claimed().any(|old| old.is_same(new));
-        has_statement(need) && check.findings.theorems.iter().all(is_kept)
+        is_as_claimed(&check) || (has_statement(need) && check.findings.theorems.iter().all(is_kept))
     }
 }
 
@@ -226,14 +241,20 @@ fn has_statement(need: &Need) -> bool {
     matches!(&need.question, Question::Proof(proof) if proof.statement.is_some())
 }
 
-fn contradicts(need: &Need, check: &Check) -> bool {
+fn gives_other_answer(need: &Need, check: &Check) -> bool {
     let Question::Smt(needed) = &need.question else { return false };
-    let is_answer = |status| matches!(status, Status::Sat | Status::Unsat);
-    check
-        .findings
-        .queries
-        .iter()
-        .any(|query| is_answer(query.status) && Some(query.status) != needed.expect.map(Status::from))
+    let other = if needed.expect == Some(Answer::Sat) { Answer::Unsat } else { Answer::Sat };
+    check.findings.queries.iter().any(|query| query.got(other))
+}
+
+/// Of two checks of the same algebra. An engine that could not decide says nothing against another that could.
+fn disputes(failed: &Check, passed: &Check) -> bool {
+    failed.status == Status::Failed
+        && failed.findings.opinions.iter().any(|(engine, opinion)| match opinion {
+            Opinion::Equal => false,
+            Opinion::Undecided => passed.findings.opinions.contains_key(engine),
+            _ => true,
+        })
 }
 
 impl Standing {
@@ -257,3 +278,6 @@ impl Standing {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -58,6 +58,28 @@ def test_algebra_needs_that_very_question_and_a_claim_needs_all_its_checks(check
     ]
 
 
+def test_a_failed_check_of_the_same_algebra_rejects_the_claim(checks: Checks) -> None:
+    algebra = ("--operation", "simplify", "--expression", "x + x", "--result", "3*x")
+    claim = checks.json("claim", "add", "Two is three", *algebra)
+    agrees = checks.program("agrees", """echo th-version 1; echo 'th-reply {"verdict": "equal"}'""")
+    checks.run("claim", "check", "--maxima-command", agrees, "--python-command", agrees)
+    assert standing(checks, claim) == ("cross-checked", "met")
+    assert checks.json("cas", "check", *algebra, "--write")["record"]["status"] == "failed"
+    assert standing(checks, claim) == ("unverified", "rejected")
+
+
+def test_solvers_that_disagree_reject_the_claim(checks: Checks) -> None:
+    checks.smt(UNSAT, "--write")
+    claim = checks.json("claim", "add", "None is", "--smt", "a.smt2", "--expect", "unsat")
+    assert standing(checks, claim) == ("smt-checked", "met")
+    contrary = checks.program("cvc5", "z3 -in | sed 's/Z3/cvc5/; s/^unsat/sat/'")
+    assert (
+        "disagree"
+        in checks.smt(UNSAT, "--write", "--backend", "both", "--cvc5-command", contrary)["record"]["message"]
+    )
+    assert standing(checks, claim) == ("unverified", "rejected")
+
+
 def test_no_file_can_hold_a_label(checks: Checks) -> None:
     checks.user.write("a.smt2", SAT)
     claim = checks.json("claim", "add", "It is unsat", "--smt", "a.smt2", "--expect", "unsat")
@@ -124,6 +146,18 @@ def test_a_statement_is_held_to_the_definitions_that_it_had(checks: Checks) -> N
     assert check(honest, "P 0 := rfl") == "rejected"
     assert check(honest, "∀ n, P n := by simp [P]") == "accepted"
     assert (next_gap(checks), standing(checks, claim)) == (None, ("proved", "met"))
+
+
+def test_a_claim_on_a_project_is_held_to_its_other_files(checks: Checks) -> None:
+    checks.user.write("lakefile.toml", 'name = "app"\n[[lean_lib]]\nname = "Defs"\n')
+    checks.user.write("Defs.lean", "def P (n : Nat) := 0 + n = n")
+    checks.user.write("A.lean", "import Defs\ntheorem goal : ∀ n, P n := by simp [P]")
+    asked = ("--declaration", "goal", "--statement", "∀ n, P n", "--project", ".")
+    claim = checks.json("claim", "add", "Zero is neutral", "--proof", "A.lean", *asked)
+    checks.run("claim", "check")
+    checks.user.write("Defs.lean", "def P (n : Nat) := n = n")
+    checks.run("claim", "check", code=1)
+    assert (standing(checks, claim), next_gap(checks)["command"]) == (("unverified", "stale"), None)
 
 
 def test_without_a_statement_a_repair_is_held_to_what_lean_read(checks: Checks) -> None:

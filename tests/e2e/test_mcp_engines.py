@@ -112,3 +112,9 @@ def test_a_waiting_engine_can_die_time_out_and_be_left_behind(server: Server) ->
     waiting = descendants(pid)
     server.process.terminate()
     wait_until(lambda: not any(map(is_alive, waiting)))
+
+
+def test_algebra_takes_its_own_fields_alone_and_names_a_bad_one(server: Server) -> None:
+    for given, named in (({"variabel": "y"}, "variabel"), ({"result": 1}, "result: invalid type")):
+        reply = tool(server, "cas_check", **IDENTITY | given)
+        assert reply["error"] and named in reply["message"]

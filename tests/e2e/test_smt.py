@@ -74,6 +74,9 @@ def test_each_query_gets_its_own_true_answer(
         SAT + "(exit)(assert false)(check-sat)",
         '(include "b.smt2")' + SAT,
         SAT + "(assert",
+        "(assert (or true (! false :named true)))(assert true)(check-sat)",
+        "(assert (let ((true false)) true))(check-sat)",
+        '(assert (= (str.len "é") 1))(check-sat)',
         X + "; hidden\r(assert false)\n(check-sat)",
     ],
 )

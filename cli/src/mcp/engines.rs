@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use rmcp::model::ToolAnnotations;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use th_engines::{Answer, Call, Cas, CasQuestion, Checked, Engine, Kind, Operation, Project};
+use th_engines::{Algebra, Answer, Call, Cas, Checked, Engine, Kind, Project};
 use th_engines::{ProofQuestion, SmtQuestion, Solver, Source};
 use th_evidence::{Error, Result, Workspace};
 use th_policy::{Access, Request, View};
@@ -97,7 +97,7 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-/// An input with the fields that every check takes. `flatten` would let a misspelt field pass.
+/// An input with the fields that every check takes.
 macro_rules! input {
     ($name:ident { $($fields:tt)* }) => {
         #[derive(Deserialize, JsonSchema)]
@@ -132,16 +132,16 @@ input!(SmtInput {
 });
 
 input!(CasInput {
-    operation: Operation,
-    expression: String,
-    result: String,
-    /// By default x.
-    variable: Option<String>,
-    #[serde(default)]
-    backend: Cas,
+    #[serde(flatten, deserialize_with = "naming_the_field")]
+    algebra: Algebra,
     #[serde(default)]
     fail_on_unverified: bool,
 });
+
+/// `flatten` alone would leave the field's name out of an error.
+fn naming_the_field<'de, D: Deserializer<'de>>(fields: D) -> std::result::Result<Algebra, D::Error> {
+    serde_path_to_error::deserialize(fields).map_err(serde::de::Error::custom)
+}
 
 input!(AskInput {
     /// "symbolic simplify|factor|expand|differentiate|integrate EXPRESSION [with respect to VARIABLE]"
@@ -185,10 +185,7 @@ fn smt(server: &Server, input: SmtInput, cancel: Cancel) -> Result<Value> {
 
 fn cas(server: &Server, input: CasInput, cancel: Cancel) -> Result<Value> {
     let site = input.site(server, cancel)?;
-    let CasInput { operation, expression, result, variable, backend, .. } = input;
-    let question =
-        CasQuestion { operation, expression, result: Some(result), variable, cas: backend, computed: false };
-    site.reply(&server.checker.cas(question, &site.call)?, input.fail_on_unverified)
+    site.reply(&server.checker.cas(input.algebra.into(), &site.call)?, input.fail_on_unverified)
 }
 
 fn ask(server: &Server, input: AskInput, cancel: Cancel) -> Result<Value> {

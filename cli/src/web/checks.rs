@@ -6,9 +6,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use th_engines::{
-    Answer, Call, Cas, CasQuestion, Checked, Operation, ProofQuestion, SmtQuestion, Solver, Source,
-};
+use th_engines::{Algebra, Answer, Call, Cas, Checked, ProofQuestion, SmtQuestion, Solver, Source};
 
 use super::api::Input;
 use super::reply::{Outcome, Problem};
@@ -23,23 +21,6 @@ pub struct Ask {
     request: String,
     #[serde(default)]
     backend: Cas,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Algebra {
-    operation: Operation,
-    expression: String,
-    result: String,
-    variable: Option<String>,
-    #[serde(default)]
-    backend: Cas,
-}
-
-impl From<Algebra> for CasQuestion {
-    fn from(Algebra { operation, expression, result, variable, backend }: Algebra) -> Self {
-        Self { operation, expression, result: Some(result), variable, cas: backend, computed: false }
-    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,12 +4,11 @@ use axum::extract::{Path, State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use th_engines::{Answer, ProofQuestion, Question, SmtQuestion, Solver};
+use th_engines::{Algebra, Answer, ProofQuestion, Question, SmtQuestion, Solver};
 use th_evidence::{Store, Trust, Workspace};
 use th_review::{Claim, Need, Review};
 
 use super::api::Input;
-use super::checks::Algebra;
 use super::reply::{Outcome, Problem, Reply};
 use super::workbench::{Shared, Workbench};
 

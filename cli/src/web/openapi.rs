@@ -41,7 +41,7 @@ pub async fn description() -> impl IntoResponse {
             "/api/runs": {"get": list},
             "/api/runs/{id}": {"get": by_id(receipt_operation("One receipt, verified again"))},
             "/api/receipt": {"post": taking::<checks::Ask>(receipt_operation("Compute a result and cross-check it"))},
-            "/api/checks/cas": {"post": taking::<checks::Algebra>(receipt_operation("Check a piece of algebra"))},
+            "/api/checks/cas": {"post": taking::<th_engines::Algebra>(receipt_operation("Check a piece of algebra"))},
             "/api/checks/smt": {"post": taking::<checks::Smt>(receipt_operation("Answer SMT-LIB queries"))},
             "/api/checks/proof": {"post": taking::<checks::Proof>(receipt_operation("Have Lean's kernel judge a proof"))},
             "/api/claims": {

@@ -45,14 +45,17 @@ pub fn ask(session: &Session, engine: Engine, problem: &Problem) -> Result<Reply
     let input = if engine == Engine::Maxima { maxima_input(problem) } else { json_input(problem) };
     let ran = session.run(&job(session.find(engine)?), input.as_bytes())?;
     let output = String::from_utf8_lossy(&ran.stdout);
-    let mut lines = output.lines().filter(|line| line.starts_with("th-"));
-    let Some(version) = lines.next().and_then(|line| line.strip_prefix("th-version ")) else {
-        return Err(ran.did_not_start());
-    };
-    session.note_version(engine, version.trim());
+    let (version, reply) = read(&output).ok_or_else(|| ran.did_not_start())?;
+    session.note_version(engine, version);
     let exit_code = ran.ended()?;
-    let reply = lines.next().and_then(|line| serde_json::from_str(line.strip_prefix("th-reply ")?).ok());
     reply.filter(|_| exit_code == 0).ok_or_else(|| ran.broke())
+}
+
+/// The engine's version, and its reply if that comes next.
+pub(super) fn read(output: &str) -> Option<(&str, Option<Reply>)> {
+    let mut lines = output.lines().filter(|line| line.starts_with("th-"));
+    let version = lines.next()?.strip_prefix("th-version ")?;
+    Some((version, lines.next().and_then(|line| serde_json::from_str(line.strip_prefix("th-reply ")?).ok())))
 }
 
 fn json_input(Problem { operation, expression, result, variable, .. }: &Problem) -> String {

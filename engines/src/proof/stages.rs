@@ -109,17 +109,22 @@ pub fn judge(session: &Session, question: &ProofQuestion, export: &[u8]) -> Resu
     let job = stage(session, session.find(Engine::Lean)?, "Judge", include_str!("Judge.lean"))?;
     let ran = session.run(&job.with_file("request.json", json!(question).to_string()), export)?;
     let exit_code = ran.ended()?;
-    let output = String::from_utf8_lossy(&ran.stdout);
-    let mut lines = output.lines();
-    let first = lines.next().filter(|_| exit_code == 0).ok_or_else(|| ran.broke())?;
-    let kernel = match (serde_json::from_str(first).ok().and_then(Printed::read), serde_json::from_str(first))
-    {
-        (Some(report), _) => Ok(report),
-        (_, Ok(Reading::Unread { problem })) => Err(problem),
-        _ => return Err(ran.broke()),
-    };
-    let readings = lines.map(serde_json::from_str).collect::<Result<_, _>>().map_err(|_| ran.broke())?;
-    Ok(Judged { kernel, readings })
+    Judged::read(&String::from_utf8_lossy(&ran.stdout)).filter(|_| exit_code == 0).ok_or_else(|| ran.broke())
+}
+
+impl Judged {
+    pub fn read(output: &str) -> Option<Self> {
+        let mut lines = output.lines();
+        let first = lines.next()?;
+        let kernel = match serde_json::from_str::<Printed>(first) {
+            Ok(printed) => Ok(printed.read()?),
+            Err(_) => match serde_json::from_str(first).ok()? {
+                Reading::Unread { problem } => Err(problem),
+                Reading::Compared { .. } => return None,
+            },
+        };
+        Some(Self { kernel, readings: lines.map(serde_json::from_str).collect::<Result<_, _>>().ok()? })
+    }
 }
 
 /// A job that runs one of our scripts. Compiling it takes longer than most proofs do, so that is

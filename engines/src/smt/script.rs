@@ -4,6 +4,7 @@
 //! script ends by echoing a marker, so that every line of output belongs to a known step.
 
 use super::Answer;
+use super::names::{Clash, clashes};
 use super::syntax::{Command, Commands, Token};
 use crate::SyntaxError;
 
@@ -18,10 +19,6 @@ const STATEMENTS: &[&str] = &[
     "assert-soft", "maximize", "minimize", "declare-codatatypes", "declare-heap",
 ];
 
-/// Z3 lets a file define these again, which changes what every assertion says.
-const CORE: &[&str] = &["true", "false", "not", "and", "or", "xor", "=>", "=", "distinct", "ite"];
-/// These too, but in a logic without numbers they are free names.
-const ARITHMETIC: &[&str] = &["+", "-", "*", "/", "<", "<=", ">", ">="];
 const MAX_WARNINGS: usize = 20;
 
 /// These only print. So does every `get-` command.
@@ -82,12 +79,16 @@ impl Script {
         let mut declared = Vec::new();
         let (mut needed, mut exited, mut unasked) = ((script.text.len(), script.steps.len()), false, None);
         while let Some(command) = commands.read()? {
-            let refuse = |problem: String| Err(SyntaxError::at(file, command.offset, problem));
+            let offset = command.offset;
+            let refusal = |problem: String| SyntaxError::at(file, offset, problem);
             match &*String::from_utf8_lossy(command.name) {
                 "check-sat" | "check-sat-assuming" | "check-sat-using" if exited => {
-                    return refuse("this query comes after `(exit)`, so no solver would answer it".into());
+                    return Err(refusal(
+                        "this query comes after `(exit)`, so no solver would answer it".into(),
+                    ));
                 }
                 "check-sat" | "check-sat-assuming" | "check-sat-using" => {
+                    script.vet(&command).map_err(refusal)?;
                     script.add_query(command, std::mem::take(&mut declared));
                     (needed, unasked) = ((script.text.len(), script.steps.len()), None);
                 }
@@ -96,15 +97,17 @@ impl Script {
                 "set-option" => script.add_option(&command),
                 "exit" => exited = true,
                 name if STATEMENTS.contains(&name) => {
-                    if let Err(problem) = script.check_definition(name, &command) {
-                        return refuse(problem);
-                    }
+                    script.vet(&command).map_err(refusal)?;
                     script.incremental |= name == "push";
                     unasked = unasked.or((name == "assert").then_some(command.line));
                     script.print(&command);
                 }
                 name if PRINTERS.contains(&name) || name.starts_with("get-") => {}
-                name => return refuse(format!("`{name:.40}` is not an SMT-LIB command that `th` can check")),
+                name => {
+                    return Err(refusal(format!(
+                        "`{name:.40}` is not an SMT-LIB command that `th` can check"
+                    )));
+                }
             }
         }
         script.text.truncate(needed.0);
@@ -113,47 +116,54 @@ impl Script {
         script.incremental |= script.queries.len() > 1;
         if let Some(last) = script.queries.last_mut() {
             last.declared.extend(declared);
-            script
-                .warnings
-                .extend(unasked.map(|line| format!("line {line}: no query follows this assertion")));
+            unasked.into_iter().for_each(|line| script.warn(line, "no query follows this assertion"));
         }
         Ok(script)
     }
 
-    fn check_definition(&mut self, kind: &str, command: &Command) -> Result<(), String> {
-        if kind.ends_with("-rec") {
+    /// Refuses, or warns of, what keeps a command from saying what it seems to.
+    fn vet(&mut self, command: &Command) -> Result<(), String> {
+        if has_unprintable_string(command) {
+            return Err(
+                "a string here is not printable ASCII: write `é` as `\\u{e9}`, and a line break as `\\u{a}`"
+                    .into(),
+            );
+        }
+        if command.name.ends_with(b"-rec") {
             self.warn(
-                command,
+                command.line,
                 "no solver checks that this recursion ends, and one that does not can decide the answer",
             );
         }
-        for name in defined_names(kind, &command.arguments) {
-            let name = String::from_utf8_lossy(name);
-            match name.trim_matches('|') {
-                name if CORE.contains(&name) => {
+        for clash in clashes(command) {
+            match clash {
+                Clash::Core(name) => {
                     return Err(format!(
                         "`{name}` is part of SMT-LIB and cannot be defined: choose another name"
                     ));
                 }
-                name if ARITHMETIC.contains(&name) => {
-                    self.warn(command, &format!("the file gives `{name}` a meaning of its own"));
+                Clash::Theory(name) => {
+                    self.warn(command.line, &format!("the file gives `{name:.60}` a meaning of its own"))
                 }
-                _ => {}
             }
         }
         Ok(())
     }
 
-    fn warn(&mut self, command: &Command, warning: &str) {
-        if self.warnings.len() < MAX_WARNINGS {
-            self.warnings.push(format!("line {}: {warning}", command.line));
+    fn warn(&mut self, line: usize, warning: &str) {
+        match self.warnings.len() {
+            ..MAX_WARNINGS => self.warnings.push(format!("line {line}: {warning}")),
+            MAX_WARNINGS => {
+                self.warnings.push(format!("line {line}: more warnings from here on are left out"))
+            }
+            _ => {}
         }
     }
 
     fn add_query(&mut self, mut command: Command, declared: Vec<Answer>) {
         if command.name == b"check-sat-using" {
             // Some tactics solve another problem, with bounds added or sorts narrowed.
-            self.warn(&command, "checked with `check-sat`, not with the file's tactic");
+            self.warn(command.line, "checked with `check-sat`, not with the file's tactic");
             (command.name, command.arguments) = (b"check-sat", Vec::new());
         }
         self.end(Step::Statements);
@@ -173,7 +183,7 @@ impl Script {
         if SEARCH_OPTIONS.contains(&&*option) {
             self.add_setting(command);
         } else if !OUTPUT_OPTIONS.iter().any(|prefix| option.starts_with(prefix)) {
-            self.warn(command, &format!("checked without the option {option:.60}"));
+            self.warn(command.line, &format!("checked without the option {option:.60}"));
         }
     }
 
@@ -215,29 +225,13 @@ impl Script {
     }
 }
 
-/// The functions and constants that a command declares or defines.
-fn defined_names<'a>(kind: &str, arguments: &[Token<'a>]) -> Vec<&'a [u8]> {
-    match (kind, arguments) {
-        (
-            "declare-const" | "declare-fun" | "define-const" | "define-fun" | "define-fun-rec",
-            [Token::Atom(name), ..],
-        ) => {
-            vec![name]
-        }
-        ("define-funs-rec", _) => {
-            let (mut names, mut depth) = (Vec::new(), 0);
-            for pair in arguments.windows(2) {
-                depth += i32::from(pair[0] == Token::Open) - i32::from(pair[0] == Token::Close);
-                match (depth, pair) {
-                    (0, _) => break,
-                    (2, [Token::Open, Token::Atom(name)]) => names.push(*name),
-                    _ => {}
-                }
-            }
-            names
-        }
-        _ => Vec::new(),
-    }
+/// The theory of strings has no other literals. Z3 would take `"é"` for two characters.
+fn has_unprintable_string(command: &Command) -> bool {
+    let is_printable = |text: &[u8]| text.iter().all(|byte| (b' '..=b'~').contains(byte));
+    command
+        .arguments
+        .iter()
+        .any(|token| matches!(token, Token::Atom([b'"', text @ ..]) if !is_printable(text)))
 }
 
 fn status(command: &Command) -> Option<Answer> {
@@ -276,11 +270,7 @@ mod tests {
 
     #[test]
     fn a_file_cannot_quietly_redefine_the_language() {
-        for file in [
-            "(define-fun not ((p Bool)) Bool false)",
-            "(declare-fun |=| (Int Int) Bool)",
-            "(define-funs-rec ((f ((p Bool)) Bool) (and ((p Bool)) Bool)) (p p))",
-        ] {
+        for file in ["(define-fun not ((p Bool)) Bool false)", "(check-sat-assuming ((! p :named true)))"] {
             assert!(
                 Script::new(file.as_bytes(), "m").unwrap_err().problem.contains("cannot be defined"),
                 "{file}"
@@ -290,6 +280,22 @@ mod tests {
         assert!(
             script("(define-funs-rec ((f ((p Bool)) Bool)) ((not p)))").warnings[0].contains("recursion")
         );
+    }
+
+    #[test]
+    fn a_string_that_a_solver_gets_is_printable_ascii() {
+        for text in ["é", "a\r\nb", "\t"] {
+            let file = format!("(assert (= s \"{text}\"))");
+            assert!(Script::new(file.as_bytes(), "m").unwrap_err().problem.contains("\\u{e9}"), "{file}");
+        }
+        let file = "(set-info :source \"é\")(assert (= |é| \" ~\\u{e9}\"))(check-sat)";
+        assert_eq!(script(file).queries.len(), 1);
+    }
+
+    #[test]
+    fn a_flood_of_warnings_says_that_it_was_cut() {
+        let warnings = script(&"(set-option :a 1)\n".repeat(30)).warnings;
+        assert_eq!(warnings[MAX_WARNINGS..], ["line 21: more warnings from here on are left out"]);
     }
 
     #[test]

@@ -113,17 +113,19 @@ fn atom_length(text: &[u8]) -> Result<usize, &'static str> {
             }
             length
         }
-        _ => text
-            .iter()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || b"~!@$%^&*_-+=<>.?/:#',".contains(byte))
-            .count(),
+        first => {
+            // These only start a token, so `p:named` is two.
+            let sign = usize::from(matches!(first, b':' | b'#'));
+            let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"~!@$%^&*_-+=<>.?/',".contains(byte);
+            sign + text[sign..].iter().take_while(is_part).count()
+        }
     };
     match &text[..length] {
         [] => Err("SMT-LIB has no such character outside a string, a |symbol| or a comment"),
         [b'|', .., b'\\', b'|'] => {
             Err("solvers disagree on whether `\\|` ends this symbol: remove the backslash")
         }
-        [.., b'#'] if text.get(length) == Some(&b'|') => Err("SMT-LIB has no `#|` comments: use `;`"),
+        [b'#'] if text.get(length) == Some(&b'|') => Err("SMT-LIB has no `#|` comments: use `;`"),
         atom if atom.contains(&0) => Err("this holds a NUL byte"),
         _ => Ok(length),
     }
