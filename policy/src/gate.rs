@@ -21,7 +21,7 @@ use self::launchers::Launches;
 pub use self::operator::Operator;
 pub use self::program::Contents;
 use self::program::{Finder, Program};
-use crate::{Error, Host, Plan, Policy};
+use crate::{Error, Host, Plan, Policy, lookups};
 
 /// Of launchers and interpreters, each starting the next.
 const MAX_DEPTH: usize = 8;
@@ -124,8 +124,8 @@ pub(crate) fn admit(mut plan: Plan, policy: &Policy, host: &Host) -> Result<Plan
         finder: Finder::new(&plan.view, &plan.environment),
         top: plan.view.workspace.as_ref().unwrap_or(&host.cwd),
     };
-    (plan.command.program, plan.command.argv, plan.command.pinned) =
-        judge.command(&plan.command.argv, true, 0)?;
+    let launch = lookups::checked(|| judge.command(&plan.command.argv, true, 0))?;
+    (plan.command.program, plan.command.argv, plan.command.pinned) = launch;
     Ok(plan)
 }
 

@@ -12,6 +12,7 @@ use super::launchers::{self, MULTI_CALL};
 use super::{Denial, classes};
 use crate::command::{self, is_path};
 use crate::paths::{self, contains};
+use crate::views::Interest;
 use crate::{Access, Environment, Error, Grant, Reason, View, lookups};
 
 /// Enough to tell programs apart: it holds an ELF file's layout and build id.
@@ -184,8 +185,9 @@ impl Contents {
     }
 
     fn starts_as(&self, original: &Path) -> bool {
-        let head = lookups::open_regular(original).and_then(|mut file| read_head(&mut file).ok());
-        head.is_some_and(|head| !head.is_empty() && self.head.starts_with(&head))
+        let head = lookups::open_regular(original)
+            .map(|mut file| lookups::look(original, Interest::Contents, || read_head(&mut file)));
+        matches!(head, Some(Ok(head)) if !head.is_empty() && self.head.starts_with(&head))
     }
 
     /// The words that the kernel, or a shell, would put before a script's path. `None` for a binary.
