@@ -1,49 +1,80 @@
 """What the sandbox, the parsing and two signatures add to an engine, and what starting it ahead saves."""
 
-import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
-from measure import Bench, compare, runner
+import clients
+from bench import CALLERS_ENV, CHECKOUT, TOOLS, Bench, row
+from measure import Command
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "docs/examples/constraints.smt2"
-TOOLS = os.environ.get("TH_TEST_TOOLS", "/opt/th-test")
-PYTHON = os.environ.get("TRUTH_HARNESS_PYTHON", f"{TOOLS}/sympy/bin/python")
+SMT, PROOF = ((CHECKOUT / "docs/examples" / name).read_text() for name in ("constraints.smt2", "Sum.lean"))
+PYTHON = CALLERS_ENV.get("TRUTH_HARNESS_PYTHON", f"{TOOLS}/sympy/bin/python")
+LEAN = CALLERS_ENV.get("TRUTH_HARNESS_LEAN", f"{TOOLS}/lean/bin/lean")
 IDENTITY = {"operation": "simplify", "expression": "sin(x)^2 + cos(x)^2", "result": "1"}
 BARE_SYMPY = "from sympy import *; x = Symbol('x'); assert simplify(sin(x)**2 + cos(x)**2 - 1) == 0"
 
 
-def run(bench: Bench) -> None:
-    file = shutil.copy(EXAMPLE, ".")
-    for solver in ("z3", "cvc5"):
+def smt(bench: Bench, solver: str) -> None:
+    Path("a.smt2").write_text(SMT)
+    with clients.mcp(bench) as server, clients.web(bench) as web:
         calls = {
-            "th smt check": runner([bench.th, "smt", "check", file, f"--backend={solver}", "--expect=sat"]),
-            f"bare {solver}": runner([solver, file]),
+            "`th smt check`": Command(
+                bench.th, "smt", "check", "a.smt2", "--expect=sat", "--backend", solver
+            ),
+            "`smt_check`": server.tool("smt_check", sourcePath="a.smt2", backend=solver, expect="sat"),
+            "`POST /api/checks/smt`": web.check("/api/checks/smt", {"source": SMT, "backend": solver}),
+            f"bare {solver}": Command(solver, "a.smt2"),
         }
-        compare(f"Cold SMT check, {solver}", bench.count(300), calls)
-    algebra(bench)
+        bench.compare(40, calls)
 
 
+row("engines/z3")(lambda bench: smt(bench, "z3"))
+row("engines/cvc5")(lambda bench: smt(bench, "cvc5"))
+
+
+@row("engines/cas")
 def algebra(bench: Bench) -> None:
-    env = os.environ | {"TRUTH_HARNESS_PYTHON": PYTHON}
-    with subprocess.Popen(
-        [bench.th, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
-    ) as server:
+    os.environ["TRUTH_HARNESS_PYTHON"] = PYTHON
+    flags = [f"--{name}={value}" for name, value in IDENTITY.items()]
+    request = f"symbolic simplify {IDENTITY['expression']}"
+    with clients.web(bench) as web:
+        calls = {
+            "`th cas check`": Command(bench.th, "cas", "check", "--fail-on-unverified", *flags),
+            "`th ask`": Command(bench.th, "ask", "--fail-on-unverified", request),
+            "`POST /api/checks/cas`": web.check("/api/checks/cas", IDENTITY),
+            "bare SymPy": Command(PYTHON, "-c", BARE_SYMPY),
+        }
+        bench.compare(3, calls)
 
-        def ask(method: str, params: object) -> bytes:
-            assert server.stdin and server.stdout
-            message = {"jsonrpc": "2.0", "id": os.urandom(8).hex(), "method": method, "params": params}
-            os.write(server.stdin.fileno(), json.dumps(message).encode() + b"\n")
-            return server.stdout.readline()
 
-        def check() -> None:
-            reply = json.loads(ask("tools/call", {"name": "truth_harness_cas_check", "arguments": IDENTITY}))
-            if reply["result"]["structuredContent"]["record"]["trust"] != "cross-checked":
-                raise RuntimeError(f"the check earned no label: {reply}")
+@row("engines/cas-ahead")
+def algebra_ahead(bench: Bench) -> None:
+    os.environ["TRUTH_HARNESS_PYTHON"] = PYTHON
+    with clients.mcp(bench) as server:
+        calls = {
+            "`cas_check` after an idle second": server.tool("cas_check", failOnUnverified=True, **IDENTITY),
+            "bare SymPy": Command(PYTHON, "-c", BARE_SYMPY),
+        }
+        bench.compare(3, calls, pause=1)
 
-        client = {"name": "bench", "version": "1"}
-        ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
-        calls = {"cas_check": check, "bare SymPy": runner([PYTHON, "-c", BARE_SYMPY])}
-        compare("CAS check over MCP, after an idle second", bench.count(20), calls, pause=1)
+
+@row("engines/lean")
+def proof(bench: Bench) -> None:
+    os.environ["TRUTH_HARNESS_LEAN"] = LEAN
+    Path("Sum.lean").write_text(PROOF)
+    check = Command(bench.th, "proof", "check", "--fail-on-unverified", "Sum.lean")
+    bench.once("The first `th proof check`, which compiles its checker", check)
+    with clients.mcp(bench) as server, clients.web(bench) as web:
+        calls = {
+            "`th proof check`": check,
+            "`proof_check`": server.tool("proof_check", sourcePath="Sum.lean", failOnUnproved=True),
+            "`POST /api/checks/proof`": web.check("/api/checks/proof", {"source": PROOF}),
+            "bare Lean": Command(LEAN, "Sum.lean"),
+        }
+        bench.compare(2, calls)
+
+
+@row("engines/list")
+def listing(bench: Bench) -> None:
+    os.environ.update(TRUTH_HARNESS_PYTHON=PYTHON, TRUTH_HARNESS_LEAN=LEAN)
+    bench.alone(3, {"`th engines`": Command(bench.th, "engines")})

@@ -1,68 +1,74 @@
-"""A ledger of 1,000,000 receipts (6 GB) beside one of 100: runs, lookups and verification."""
+"""A full ledger beside an almost empty one, on the command line and in `th web`."""
 
-import base64
-import hashlib
-import json
 import os
-import shutil
-import subprocess
 import time
-from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from measure import Bench, compare, runner
-
-
-def fill(th: str, state: Path, count: int) -> str:
-    """Signs one real receipt `count` times into a chain, and returns the id in the middle."""
-    subprocess.run([th, "run", "--", "/bin/true"], env=os.environ | {"TH_STATE_DIR": str(state)}, check=True)
-    key = load_pem_private_key((state / "signing-key.pem").read_bytes(), None)
-    assert isinstance(key, Ed25519PrivateKey)
-    path = state / "ledger.intoto.jsonl"
-    line = path.read_bytes()
-    envelope = json.loads(line)
-    first = base64.b64decode(envelope["payload"])
-    first_id = json.loads(first)["predicate"]["runId"].encode()
-    frame = line.replace(envelope["payload"].encode(), b"%b").replace(
-        envelope["signatures"][0]["sig"].encode(), b"%b"
-    )
-    middle: bytes = first_id
-    with path.open("ab") as ledger:
-        for sequence in range(2, count + 1):
-            run_id = b"run_%010x%06x" % (sequence, ledger.tell())
-            link = b'"sequence":%d,"previous":"%b"' % (
-                sequence,
-                hashlib.sha256(line[:-1]).hexdigest().encode(),
-            )
-            payload = first.replace(first_id, run_id).replace(b'"sequence":1,"previous":null', link)
-            signature = key.sign(b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(payload), payload))
-            line = frame % (base64.b64encode(payload), base64.b64encode(signature))
-            ledger.write(line)
-            middle = run_id if sequence == count // 2 else middle
-        ledger.flush()
-        os.fsync(ledger.fileno())
-    return str(middle.decode())
+import clients
+import inputs
+from bench import Bench, row
+from measure import Call, Command, Timing, peak_kib
 
 
-def run(bench: Bench) -> None:
-    many = bench.count(1_000_000)
-    states = {count: bench.scratch / f"state-{count}" for count in (many, 100)}
-    middles = {count: fill(bench.th, state, count) for count, state in states.items()}
-    envs = {count: {"TH_STATE_DIR": str(state)} for count, state in states.items()}
+@row("ledger/read")
+def read(bench: Bench) -> None:
+    # The small one holds a page of `th log`.
+    ledgers = (inputs.full_ledger(bench), inputs.ledger(bench, 20))
+    for words in ("show ID", "log"):
+        full, small = (
+            Command(bench.th, *words.replace("ID", ledger.middle_id).split(), env=ledger.env)
+            for ledger in ledgers
+        )
+        bench.compare(200, {f"`th {words}`, {ledgers[0].count:,} receipts": full, "20 receipts": small})
 
-    # A child's own peak memory counts from before its exec, so a small program has to start it.
-    timed = [shutil.which("time") or "/usr/bin/time", "-f", "%M", bench.th, "verify"]
+
+@row("ledger/scan")
+def scan(bench: Bench) -> None:
+    ledger = inputs.full_ledger(bench)
+    for words in ("verify --require-sandbox", "log --grep ID"):
+        call = Command(bench.th, *words.replace("ID", ledger.middle_id).split(), env=ledger.env)
+        bench.once(f"`th {words}`, {ledger.count:,} receipts", call)
+
+
+@row("web/empty")
+def web_empty(bench: Bench) -> None:
+    with clients.web(bench) as web:
+        paths = ("/api/runs", "/api/claims", "/api/status", "/api/host")
+        bench.alone(50, {f"`GET {path}`": web.get(path) for path in paths})
+
+
+def pages(web: clients.Web, run_id: str) -> dict[str, Call]:
+    if [found["runId"] for found in web.ask(f"/api/runs?q={run_id}")["receipts"]] != [run_id]:
+        raise RuntimeError(f"a search did not find {run_id}")
+    paths = {
+        "The list": "/api/runs",
+        "A page in the middle": f"/api/runs?before={run_id}",
+        "A search, one match": f"/api/runs?q={run_id}",
+        "A search, all match": "/api/runs?q=true",
+        "A search, no match": "/api/runs?q=absent",
+        "A filter, no match": "/api/runs?network=unknown",
+        "One run": f"/api/runs/{run_id}",
+    }
+    return {name: web.get(path) for name, path in paths.items()}
+
+
+@row("web/full")
+def web_full(bench: Bench) -> None:
+    ledger = inputs.full_ledger(bench)
+    os.environ.update(ledger.env)
     start = time.perf_counter()
-    done = subprocess.run(timed, env=os.environ | envs[many], check=True, capture_output=True, text=True)
-    rate, peak = many / (time.perf_counter() - start), int(done.stderr) / 1024
-    print(f"\nth verify, {many:,} receipts: {rate:,.0f} a second, {peak:.1f} MiB at most")
+    with clients.web(bench) as web:
 
-    for command in ("show ID", "log", "run -- /bin/true"):
-        calls = {
-            f"{count:,} receipts": runner(
-                [bench.th, *command.replace("ID", middles[count]).split()], envs[count]
-            )
-            for count in states
-        }
-        compare(f"th {command}", bench.count(300), calls)
+        def reached(what: str) -> None:
+            name = f"From the start until {what}, {ledger.count:,} receipts"
+            bench.report(Timing(name, [time.perf_counter() - start], peak_kib(web.pid)))
+
+        if not all(receipt["verified"] for receipt in web.ask("/api/runs")["receipts"]):
+            raise RuntimeError("a receipt did not verify")
+        reached("the first list")
+        while web.ask("/api/runs?limit=1")["indexing"]:
+            time.sleep(0.05)
+        reached("all can be searched")
+        while web.ask("/api/runs?network=unknown")["next"]:
+            time.sleep(0.25)
+        reached("every signature was tried")
+        bench.alone(40, pages(web, ledger.middle_id))

@@ -1,74 +1,81 @@
-"""What the boundary costs a job while it runs, and what a large workspace costs the start."""
+"""What the boundary costs a job while it runs."""
 
 import os
+import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-from measure import Bench, bubblewrap, compare, runner
+import inputs
+from bench import CALLERS_ENV, TOOLS, Bench, row
+from measure import Command
 
 TESTS = """
 import json, pytest
-@pytest.mark.parametrize("n", range(1500))
+@pytest.mark.parametrize("n", range({count}))
 def test_round_trip(n, tmp_path):
     (tmp_path / "f").write_text(json.dumps(list(range(n))))
     assert len(json.loads((tmp_path / "f").read_text())) == n
 """
 
 
-def beside_bare(bench: Bench, title: str, rounds: int, *command: str) -> None:
-    calls = {"th run": runner([bench.th, "run", "--", *command]), "no sandbox": runner(command)}
-    compare(title, bench.count(rounds), calls)
+def beside_bare(bench: Bench, what: str, rounds: int, *command: str) -> None:
+    bench.compare(rounds, {what: Command(bench.th, "run", "--", *command), "no sandbox": Command(*command)})
 
 
-def grow_tree(files: int) -> None:
-    text = "".join(f"fn item_{line}() {{ let value = {line}; }}\n" for line in range(100))
-    for number in range(files):
-        folder = Path("tree", str(number // 5000), str(number // 100))
-        if number % 100 == 0:
-            folder.mkdir(parents=True)
-        (folder / f"{number}.rs").write_text(text)
+@row("work/cargo")
+def cargo(bench: Bench) -> None:
+    """The caller's toolchain and crates are copied, since another user may not reach them."""
+
+    def callers(*argv: str) -> str:
+        return subprocess.run(argv, env=CALLERS_ENV, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    toolchain = Path.home() / ".rustup/toolchains/stable"
+    with bench.fetching():
+        callers("cargo", "init", "-q", "--lib", "--name", "demo", "--vcs", "none")
+        callers("cargo", "add", "-q", "--offline", "serde_json")
+        callers("cargo", "vendor", "-q", "--offline", "--respect-source-config")
+        sysroot = Path(callers("rustc", "--print", "sysroot").strip())
+        for part in ("bin", "lib"):
+            shutil.copytree(sysroot / part, toolchain / part, symlinks=True)
+    bench.settle()
+    Path(".cargo").mkdir()
+    Path(".cargo/config.toml").write_text(
+        '[source.crates-io]\nreplace-with = "here"\n[source.here]\ndirectory = "vendor"\n'
+    )
+    os.environ["PATH"] = f"{toolchain}/bin:{os.environ['PATH']}"
+    beside_bare(
+        bench, "`cargo build` of `serde_json`", 2, "sh", "-c", "rm -rf target; cargo build -q --offline"
+    )
 
 
-def builds(bench: Bench) -> None:
-    subprocess.run(["cargo", "init", "-q", "--lib", "--name", "demo", "--vcs", "none"], check=True)
-    subprocess.run(["cargo", "add", "-q", "--offline", "serde_json"], check=True)
-    build = "rm -rf target; cargo build -q --offline"
-    beside_bare(bench, "cargo build of serde_json and its dependencies", 8, "sh", "-c", build)
-    Path("test_a.py").write_text(TESTS)
-    pytest = [sys.executable, "-m", "pytest", "-q", "--basetemp=pytest-tmp", "test_a.py"]
-    os.environ["PATH"] += f":{Path(sys.executable).parent}"
-    beside_bare(bench, "pytest, 1,500 tests", 8, *pytest)
+@row("work/pytest")
+def pytest(bench: Bench) -> None:
+    count = bench.size(750)
+    Path("test_a.py").write_text(TESTS.format(count=count))
+    os.environ["PATH"] = f"{TOOLS}/python/bin:{os.environ['PATH']}"
+    # The plugins that happen to be installed can take longer to load than the tests to run.
+    command = "env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --basetemp=tmp test_a.py".split()
+    beside_bare(bench, f"pytest, {count:,} tests", 3, *command)
 
 
-def output(bench: Bench) -> None:
-    gigabytes = bench.count(10)
-    job = f"head -c {gigabytes}G /dev/zero; echo >&2; read line"
-    pipe, null = subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen([bench.th, "run", "sh", "-c", job], stdin=pipe, stdout=null, stderr=pipe) as th:
-        assert th.stderr
-        th.stderr.readline()
-        peak = Path(f"/proc/{th.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    print(f"\nSupervisor's peak resident memory after {gigabytes} GB of output: {int(peak) / 1024:.1f} MiB")
-    write = ["head", "-c", "1G", "/dev/zero"]
-    hashing = "import hashlib; h, b = hashlib.sha256(), bytes(1 << 20)\nfor _ in range(1024): h.update(b)"
-    calls = {
-        "th run": runner([bench.th, "run", *write]),
-        "SHA-256 alone": runner([sys.executable, "-c", hashing]),
-    }
-    compare("1 GB of output, relayed and hashed", bench.count(4), calls)
-
-
-def run(bench: Bench) -> None:
-    builds(bench)
-    output(bench)
-    files = bench.count(100_000)
-    grow_tree(files)
+def grep(bench: Bench, what: str, rounds: int, arguments: str) -> None:
     # Into a pipe on both sides: with /dev/null for stdout, grep stops at each file's first match.
-    beside_bare(bench, f"grep -r over {files:,} files", 14, "sh", "-c", "grep -rc item_7 tree | tail -n1")
-    calls = {
-        "th run": runner([bench.th, "run", "--", "/bin/true"]),
-        "th run --scratch": runner([bench.th, "run", "--scratch", "--", "/bin/true"]),
-        "bubblewrap": runner(bubblewrap("/bin/true")),
-    }
-    compare(f"Cold start in a workspace of {files:,} files", bench.count(200), calls)
+    beside_bare(bench, what, rounds, "bash", "-o", "pipefail", "-c", f"grep {arguments} | tail -n1")
+
+
+@row("work/grep-small")
+def grep_small(bench: Bench) -> None:
+    os.chdir(inputs.huge_workspace(bench))
+    grep(bench, f"`grep -rc` over {bench.size(inputs.HUGE_WORKSPACE):,} files of 3 KB", 5, "-rc item_7 tree")
+
+
+@row("work/grep-source")
+def grep_source(bench: Bench) -> None:
+    # A copy, so that the job reads it in its workspace.
+    names = sorted(Path("/usr/include").iterdir(), key=lambda path: (path.name != "stdlib.h", path))
+    Path("include").mkdir()
+    Command("cp", "-r", *names[: bench.size(len(names))], "include").run()
+    bench.settle()
+    sizes = [path.lstat().st_size for path in Path("include").rglob("*") if path.is_file()]
+    what = f"`grep -rn malloc` over /usr/include: {len(sizes):,} files, {sum(sizes) >> 20} MB"
+    grep(bench, what, 15, "-rn malloc include")

@@ -1,25 +1,71 @@
-"""Times commands side by side, and prints the result."""
+"""Times calls side by side."""
 
 import os
 import shutil
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 
-@dataclass(frozen=True)
-class Bench:
-    """Where a benchmark runs: the current folder is an empty git checkout of the current user's."""
+class Call:
+    """Work to time, which raises unless it succeeds. `server` is the process that does it, if another."""
 
-    th: str
-    scratch: Path
-    # Multiplies every count, for a quick look.
-    scale: float
+    def __init__(self, work: Callable[[], object], server: int | None = None) -> None:
+        self.run, self.server = work, server
 
-    def count(self, full: int) -> int:
-        return max(3, round(full * self.scale))
+    def first(self) -> None:
+        """The first run, which is not among the samples."""
+        self.run()
+
+    def peak_kib(self) -> int | None:
+        return None if self.server is None else peak_kib(self.server)
+
+
+class Command(Call):
+    """Runs a program to its end, in the present environment with `env` added."""
+
+    def __init__(
+        self,
+        *argv: str | Path,
+        env: Mapping[str, str] | None = None,
+        stdin: str | Path = os.devnull,
+        stdout: str | Path = os.devnull,
+    ) -> None:
+        super().__init__(lambda: self._spawn(self._argv))
+        self._argv = [found(str(argv[0])), *map(str, argv[1:])]
+        self._env = dict(os.environ) | dict(env or {})
+        self._files = [
+            (os.POSIX_SPAWN_OPEN, 0, str(stdin), os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, str(stdout), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
+        ]
+        self._peak: int | None = None
+
+    def _spawn(self, argv: list[str]) -> None:
+        _, status = os.waitpid(os.posix_spawn(argv[0], argv, self._env, file_actions=self._files), 0)
+        if status:
+            raise RuntimeError(f"{' '.join(argv)[:400]} ended with {os.waitstatus_to_exitcode(status)}")
+
+    def first(self) -> None:
+        # A child's own peak memory counts from before its exec, so a small program has to start it.
+        with tempfile.NamedTemporaryFile("r") as report:
+            self._spawn([found("time"), "-f", "%M", "-o", report.name, *self._argv])
+            self._peak = int(report.read())
+
+    def peak_kib(self) -> int | None:
+        return self._peak
+
+
+def found(program: str) -> str:
+    if path := shutil.which(program):
+        return path
+    raise RuntimeError(f"{program} is missing. tests/setup installs what the benchmark needs")
+
+
+def peak_kib(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def bubblewrap(*command: str) -> list[str]:
@@ -31,35 +77,38 @@ def bubblewrap(*command: str) -> list[str]:
     return [*boundary.split(), "--bind", here, here, "--chdir", here, *command]
 
 
-def runner(argv: Sequence[str], env: Mapping[str, str] | None = None) -> Callable[[], None]:
-    """A call that runs `argv` to its end, with /dev/null for stdin and stdout. It must succeed."""
-    program = shutil.which(argv[0]) or argv[0]
-    variables = dict(os.environ) | dict(env or {})
-    null = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    seconds: Sequence[float]
+    peak_kib: int | None
 
-    def run() -> None:
-        _, status = os.waitpid(os.posix_spawn(program, list(argv), variables, file_actions=null), 0)
-        if status:
-            raise RuntimeError(f"{argv} ended with status {status:#x}")
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
 
-    return run
+    @property
+    def p99(self) -> float:
+        if len(self.seconds) == 1:
+            return self.median
+        return statistics.quantiles(self.seconds, n=100, method="inclusive")[98]
 
 
-def compare(title: str, rounds: int, calls: Mapping[str, Callable[[], object]], pause: float = 0) -> None:
-    """Interleaves the calls, so that drift hits all alike. Ratios are to the last one."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def interleaved(rounds: int, calls: Mapping[str, Call], pause: float = 0) -> list[Timing]:
+    """Takes the calls in turn, so that drift hits all alike. One more round in twenty warms them up."""
+    for call in calls.values():
+        call.first()
     names = list(calls)
-    for round_number in range(-max(1, rounds // 20), rounds):
-        turn = round_number % len(names)
+    seconds: dict[str, list[float]] = {name: [] for name in names}
+    for number in range(-(rounds // 20), rounds):
+        turn = number % len(names)
         for name in names[turn:] + names[:turn]:
             time.sleep(pause)
-            start = time.perf_counter()
-            calls[name]()
-            if round_number >= 0:
-                times[name].append((time.perf_counter() - start) * 1000)
-    baseline = statistics.median(times[names[-1]])
-    print(f"\n{title} ({rounds} rounds)")
-    for name, samples in times.items():
-        median, tails = statistics.median(samples), statistics.quantiles(samples, n=100, method="inclusive")
-        figures = f"median {median:9.2f} ms   p90 {tails[89]:9.2f}   p99 {tails[98]:9.2f}"
-        print(f"  {name:<24} {figures}   ratio {median / baseline:5.2f}", flush=True)
+            seconds[name].append(timed(calls[name].run))
+    return [Timing(name, seconds[name][-rounds:], calls[name].peak_kib()) for name in names]
