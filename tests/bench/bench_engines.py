@@ -71,7 +71,7 @@ def proof(bench: Bench) -> None:
             "`POST /api/checks/proof`": web.check("/api/checks/proof", {"source": PROOF}),
             "bare Lean": Command(LEAN, "Sum.lean"),
         }
-        bench.compare(2, calls)
+        bench.compare(1, calls)
 
 
 @row("engines/list")

@@ -41,17 +41,18 @@ def folders(top: Path, count: int) -> list[Path]:
     return made
 
 
-@grows("grants", "`--ro` folders", 5)
+# Root can have 240 grants, and each folder on PATH is one.
+@grows("grants", "`--ro` folders", 2)
 def grants(bench: Bench, size: int, top: Path, _: ExitStack) -> Call:
     return Command(bench.th, "run", *(f"--ro={folder}" for folder in folders(top, size)), *TRUE)
 
 
-@grows("hidden", "`--hide` folders", 5)
+@grows("hidden", "`--hide` folders", 10)
 def hidden(bench: Bench, size: int, top: Path, _: ExitStack) -> Call:
     return Command(bench.th, "run", f"--ro={top}", *(f"--hide={path}" for path in folders(top, size)), *TRUE)
 
 
-@grows("path", "Folders on `PATH`", 10)
+@grows("path", "Folders on `PATH`", 2)
 def path(bench: Bench, size: int, top: Path, _: ExitStack) -> Call:
     entries = [*map(str, folders(top, size)), SHORT_PATH]
     return Command(bench.th, "run", "true", env={"PATH": os.pathsep.join(entries)})
