@@ -162,7 +162,7 @@ impl<R: BufRead, P: Fn()> Batch<R, P> {
             Ok(recorded) => {
                 self.count(recorded.run.execution.status);
                 let record = recorded.record();
-                lock(&self.answers).record(&record, &recorded.receipt)
+                lock(&self.answers).record(&id, line.number, record, &recorded.receipt)
             }
             // Too large for a receipt: the line's fault, not the ledger's.
             Err(Error::NotStarted(cause)) if matches!(*cause, Error::Invalid(_)) => {

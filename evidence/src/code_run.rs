@@ -84,7 +84,7 @@ pub fn run(
     };
 
     let status = recorded.run.execution.status;
-    let mut record = recorded.record();
+    let mut record = json!(recorded.record());
     record["execution"]["timedOut"] = (status == Status::TimedOut).into();
     record["privacy"] = json!({ "networkAccess": recorded.run.network_access });
     for stream in ["stdout", "stderr"] {

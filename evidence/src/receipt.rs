@@ -74,14 +74,14 @@ struct Statement<P> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Headed<'a, P> {
+pub(crate) struct Headed<'a, P> {
     schema_version: &'a str,
     run_id: &'a str,
     created_at: &'a str,
-    ledger: &'a Link,
+    ledger: &'a Option<Link>,
     producer: &'a Producer,
     #[serde(flatten)]
-    body: &'a P,
+    body: P,
 }
 
 /// What every record has.
@@ -92,6 +92,14 @@ pub struct Header {
     pub created_at: String,
     pub ledger: Option<Link>,
     pub subjects: Vec<Subject>,
+}
+
+impl Header {
+    /// The predicate that has this header.
+    pub(crate) fn above<'a, P>(&'a self, producer: &'a Producer, body: P) -> Headed<'a, P> {
+        let Self { schema_version, run_id, created_at, ledger, .. } = self;
+        Headed { schema_version, run_id, created_at, ledger, producer, body }
+    }
 }
 
 /// The header and all that verification judges, read in one pass.
@@ -150,19 +158,18 @@ impl Receipt {
             // A statement must have a subject, and this one matches no file of the job's.
             subject.push(Subject::new(&run_id, sha256(&run_id)));
         }
-        let predicate = Headed {
-            schema_version: P::SCHEMA,
-            run_id: &run_id,
-            created_at: &created_at,
-            ledger: &link,
-            producer,
-            body,
+        let header = Header {
+            schema_version: P::SCHEMA.into(),
+            run_id,
+            created_at,
+            ledger: Some(link),
+            subjects: subject,
         };
         let statement = Statement {
             kind: STATEMENT_TYPE.into(),
-            subject,
+            subject: header.subjects.clone(),
             predicate_type: predicate_type(P::SCHEMA),
-            predicate,
+            predicate: header.above(producer, body),
         };
         let mut payload = Vec::with_capacity(8 << 10);
         serde_json::to_writer(&mut payload, &statement)
@@ -172,9 +179,7 @@ impl Receipt {
         if line.len() > MAX_RECEIPT_BYTES {
             return Err(Error::Invalid(too_large()));
         }
-        let subjects = statement.subject;
-        let header =
-            Header { schema_version: P::SCHEMA.into(), run_id, created_at, ledger: Some(link), subjects };
+
         Ok(Self { header, envelope, line })
     }
 

@@ -16,6 +16,7 @@ use th_supervisor::{Blank, Job, Outcome, Refusal, Sandbox, Wiring};
 
 use crate::error::{Error, Result};
 use crate::folder::Folder;
+use crate::producer::Producer;
 use crate::receipt::Receipt;
 use crate::store::Store;
 use artifacts::Files;
@@ -54,6 +55,7 @@ pub struct Recorded {
     pub outcome: Option<Outcome>,
     /// What `th run` exits with.
     pub exit_code: u8,
+    producer: Producer,
 }
 
 /// Runs jobs and records them. Threads can share one.
@@ -244,7 +246,7 @@ impl Pending<'_> {
             // The receipt has the output's hash, so the evidence is whole without this.
             let _ = KeptOutput::save(&store.folder, &receipt, outcome);
         }
-        Ok(Recorded { receipt, run, outcome, exit_code })
+        Ok(Recorded { receipt, run, outcome, exit_code, producer: store.producer.clone() })
     }
 }
 
@@ -254,14 +256,13 @@ fn refusal(error: Error) -> Refusal {
 
 impl Recorded {
     /// The receipt's predicate, with the kept `text` of each stream.
-    pub fn record(&self) -> serde_json::Value {
-        let mut record: serde_json::Value = self.receipt.predicate().expect("this process wrote the payload");
-        if let Some(Outcome { stdout, stderr, .. }) = &self.outcome {
-            record["stdout"]["text"] = kept_text(stdout).into();
-            if let Some(stderr) = stderr {
-                record["stderr"]["text"] = kept_text(stderr).into();
-            }
+    pub fn record(&self) -> impl serde::Serialize {
+        let mut run = self.run.clone();
+        let outputs =
+            self.outcome.iter().flat_map(|outcome| [&outcome.stdout].into_iter().chain(&outcome.stderr));
+        for (digest, output) in run.stdout.iter_mut().chain(&mut run.stderr).zip(outputs) {
+            digest.text = Some(kept_text(output));
         }
-        record
+        self.receipt.header.above(&self.producer, run)
     }
 }

@@ -27,9 +27,13 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, sethostname, setsid};
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_route::RouteNetlinkMessage;
+use rustix::io::Errno;
 use rustix::process::{Gid, Uid};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use rustix::thread::{
+    CapabilitySet, remove_capability_from_bounding_set, set_thread_groups, set_thread_res_gid,
+    set_thread_res_uid,
+};
 use th_policy::filter::UnixSockets;
 use th_probes::netlink::RouteSocket;
 
@@ -76,22 +80,27 @@ fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failur
     drop(sockets);
     sethostname("localhost").during(Stage::Root)?;
     // This limits only what `execve` can grant, so the init loses nothing, and the job inherits it.
-    caps::clear(None, caps::CapSet::Bounding).map_err(|_| nix::Error::EPERM).during(Stage::Privileges)?;
+    empty_bounding_set().during(Stage::Privileges)?;
 
     let Received { message: blueprint, descriptors, .. } =
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;
     become_user(&blueprint).during(Stage::IdMaps)?;
     let build_root = |passed: &[OwnedFd]| mounts::build(&blueprint, passed);
-    start_job(alone, supervisor, &blueprint, descriptors, build_root, open_meters)
+    let finish_root = || {
+        mounts::drop_hosts_tree().during(Stage::Root)?;
+        blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)
+    };
+    start_job(alone, supervisor, &blueprint, descriptors, build_root, finish_root)
 }
 
+/// `finish_root` gives the descriptors for sampling.
 fn start_job(
     alone: &OneThread,
     supervisor: &Channel,
     blueprint: &Blueprint,
     descriptors: Vec<OwnedFd>,
     build_root: impl FnOnce(&[OwnedFd]) -> Result<Option<scratch::Scratch>, Failure>,
-    open_meters: impl FnOnce() -> io::Result<Vec<OwnedFd>>,
+    finish_root: impl FnOnce() -> Result<Option<Vec<OwnedFd>>, Failure>,
 ) -> Result<watch::Watch, Failure> {
     let fork_job = |terminal| job::fork(alone, &blueprint.job, &descriptors, terminal);
     // The job installs its filter while the root is built, unless it has to inherit a terminal from there.
@@ -104,11 +113,9 @@ fn start_job(
     drop(descriptors);
 
     // The job is confining itself meanwhile, and is not released before `Built`.
-    if blueprint.private_folder.is_none() {
-        mounts::drop_hosts_tree().during(Stage::Root)?;
-    }
+    let meters = finish_root()?;
     let guards = guards::Guards::new(blueprint).during(Stage::Root)?;
-    let meters = blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)?;
+
     let workspace = scratch.as_ref().map(|scratch| &scratch.changed);
     let handed: Vec<_> =
         terminal.iter().flatten().chain(workspace).chain(meters.iter().flatten()).map(AsFd::as_fd).collect();
@@ -116,6 +123,12 @@ fn start_job(
     let terminal = terminal.map(|[_, slave]| slave);
     let calls = listener.map(|listener| calls::Calls::new(listener, blueprint.job.filter.mark));
     watch::Watch::new(job, guards, terminal, scratch, calls).during(Stage::StartJob)
+}
+
+/// Also drops the capabilities that are newer than this code.
+fn empty_bounding_set() -> rustix::io::Result<()> {
+    let drop = |bit| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1_u64 << bit));
+    (0..u64::BITS).try_for_each(drop).or_else(|errno| if errno == Errno::INVAL { Ok(()) } else { Err(errno) })
 }
 
 fn detach() -> io::Result<()> {

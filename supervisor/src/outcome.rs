@@ -100,6 +100,9 @@ pub struct StreamDigest {
     pub byte_length: u64,
     /// Some of it was not kept or not passed on.
     pub truncated: bool,
+    /// What was kept. It is added to replies, and never signed.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -204,11 +204,13 @@ impl Sandbox {
 
     fn read_and_judge(&mut self) -> Result<Watched, Setback> {
         let (network, sockets_namespace) = self.read_network()?;
-        let mut handed = self.expect_report()?.into_iter();
-        self.stdio.take_terminal(&mut handed).during(Stage::Terminal)?;
-        self.scratch_workspace = self.is_scratch.then(|| handed.next()).flatten();
-        self.meter.take_handles(&self.init, handed).during(Stage::Proc)?;
-        let Received { message, sender, .. } = self.hold.receive::<Held>().during(Stage::Channel)?;
+        let held = self.hold.receive::<Held>().during(Stage::Channel);
+        // The job is read while the init finishes, unless that has its terminal or the cause of its failure.
+        let needs_init = self.stdio.has_terminal() || !matches!(held, Ok(Received { message: Ok(_), .. }));
+        if needs_init {
+            self.expect_built()?;
+        }
+        let Received { message, sender, .. } = held?;
         let subject = Subject {
             provider: if self.in_place.is_some() { Provider::Container } else { Provider::Namespaces },
             canaries: message?,
@@ -225,6 +227,9 @@ impl Sandbox {
             Some(_) => self.identity.while_reading(|| th_probes::attest(subject)),
             None => th_probes::attest(subject),
         };
+        if !needs_init {
+            self.expect_built()?;
+        }
         match verdict {
             Ok(attested) => Ok(Watched::Attested(attested)),
             Err(unattested) if self.may_degrade && unattested.is_waivable() => {
@@ -232,6 +237,13 @@ impl Sandbox {
             }
             Err(unattested) => Err(refuse(unattested.into_boundary()).into()),
         }
+    }
+
+    fn expect_built(&mut self) -> Result<(), Failure> {
+        let mut handed = self.expect_report()?.into_iter();
+        self.stdio.take_terminal(&mut handed).during(Stage::Terminal)?;
+        self.scratch_workspace = self.is_scratch.then(|| handed.next()).flatten();
+        self.meter.take_handles(&self.init, handed).during(Stage::Proc)
     }
 
     /// Under `--scratch`, the folder that the job sees as its workspace, without the covers on its

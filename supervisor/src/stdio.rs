@@ -108,6 +108,10 @@ impl Stdio {
         Ok((Self { wiring, stdin, outlets, terminal, jobs_ends }, slots))
     }
 
+    pub fn has_terminal(&self) -> bool {
+        self.terminal.is_some()
+    }
+
     pub fn starts_in_foreground(&self) -> bool {
         self.terminal.as_ref().is_some_and(Terminal::is_wanted)
     }

@@ -27,6 +27,8 @@ impl OneThread {
 /// Runs `child` in a copy of this process that holds only stdio and the descriptors in `keep`.
 /// `exit_signal` is what the parent gets when it ends. The child may fork in turn. It exits with
 /// 125, so that a job that never became its command cannot look as if it had passed.
+///
+/// `child` must use no other descriptor, and start no thread: the C library is not told of the copy.
 pub fn fork(
     _: &OneThread,
     flags: CloneFlags,
@@ -111,8 +113,10 @@ pub fn attempt(attempt: Attempt) -> i32 {
 /// The network namespace that a socket belongs to.
 pub fn namespace_of(socket: BorrowedFd) -> nix::Result<OwnedFd> {
     const SIOCGSKNS: libc::Ioctl = 0x894c;
-    // SAFETY: this request takes no argument, and returns a new descriptor that nothing else owns.
-    unsafe { Errno::result(libc::ioctl(socket.as_raw_fd(), SIOCGSKNS)).map(|fd| OwnedFd::from_raw_fd(fd)) }
+    // SAFETY: the argument is null, and the request returns a new descriptor that nothing else owns.
+    unsafe {
+        Errno::result(libc::ioctl(socket.as_raw_fd(), SIOCGSKNS, 0usize)).map(|fd| OwnedFd::from_raw_fd(fd))
+    }
 }
 
 /// Has `SIGIO` sent to this process each time that the pipe is read.
@@ -172,6 +176,7 @@ pub fn call_still_waits(listener: BorrowedFd, id: u64) -> bool {
 /// The file that a Unix socket is bound to. The kernel tells only those who administer its namespace.
 pub fn file_of(unix_socket: BorrowedFd) -> nix::Result<OwnedFd> {
     const SIOCUNIXFILE: libc::Ioctl = 0x89e0;
+    assert_eq!(rustix::net::sockopt::socket_domain(unix_socket), Ok(rustix::net::AddressFamily::UNIX));
     // SAFETY: the argument is null, so the kernel touches no memory of ours. On a Unix socket the
     // request returns a new descriptor that nothing else owns.
     unsafe {

@@ -25,11 +25,11 @@ pub struct Answers {
 }
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct Answer<'a, R> {
     id: &'a Value,
     line: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    record: Option<&'a Value>,
+    record: Option<R>,
     #[serde(skip_serializing_if = "Option::is_none")]
     receipt: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,21 +37,17 @@ struct Answer<'a> {
 }
 
 impl Answers {
-    pub fn record(&mut self, record: &Value, receipt: &Receipt) -> Result<()> {
-        let line = record["batch"]["line"].as_u64().unwrap_or_default();
+    pub fn record(&mut self, id: &Value, line: u64, record: impl Serialize, receipt: &Receipt) -> Result<()> {
         let envelope = self.with_envelopes.then(|| receipt.line().trim_end());
-        self.write(
-            &Answer { id: &record["id"], line, record: Some(record), receipt: envelope, error: None },
-            receipt.id(),
-        )
+        self.write(&Answer { id, line, record: Some(record), receipt: envelope, error: None }, receipt.id())
     }
 
     pub fn error(&mut self, id: &Value, line: u64, error: &str, fingerprint: &str) -> Result<()> {
-        self.write(&Answer { id, line, record: None, receipt: None, error: Some(error) }, fingerprint)
+        self.write(&Answer { id, line, record: None::<()>, receipt: None, error: Some(error) }, fingerprint)
     }
 
     /// An answer is noted right after it is written, so only the last one can be in doubt.
-    fn write(&mut self, answer: &Answer, noted_as: &str) -> Result<()> {
+    fn write(&mut self, answer: &impl Serialize, noted_as: &str) -> Result<()> {
         self.output.write_all((text::json_line(answer) + "\n").as_bytes()).to("write to", "stdout")?;
         self.journal.note(noted_as)
     }
@@ -72,7 +68,12 @@ impl Answers {
                     record[stream]["text"] = text.into();
                 }
             }
-            self.record(&record, receipt)?;
+            self.record(
+                &record["id"],
+                record["batch"]["line"].as_u64().unwrap_or_default(),
+                &record,
+                receipt,
+            )?;
         }
         Ok(())
     }

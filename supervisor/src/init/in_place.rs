@@ -52,7 +52,7 @@ fn build(
     for step in &blueprint.steps {
         carry_out(step, folder, &mut scratch).during(Stage::PrivateFolder)?;
     }
-    let open_meters = || Ok(vec![OwnedFd::from(File::open(top)?)]);
+    let open_meters = || File::open(top).map(|top| Some(vec![top.into()])).during(Stage::PrivateFolder);
     start_job(alone, supervisor, &blueprint, descriptors, |_| Ok(scratch), open_meters)
 }
 

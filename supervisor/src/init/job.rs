@@ -7,13 +7,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use caps::CapSet;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use th_policy::filter::{Filter, UnixSockets};
 use th_probes::{Canaries, canaries};
 
@@ -59,11 +59,9 @@ pub fn fork(
     keep.extend([supervisor.as_raw_fd(), to_init.as_raw_fd()]);
     let job = sys::fork(alone, CloneFlags::empty(), Some(Signal::SIGCHLD), &keep, move |_| {
         let held = settle(confinement, stdio, cgroups).and_then(|()| confine(confinement, to_init));
-        if supervisor.send::<Held>(&held, &[]).is_ok()
-            && held.is_ok()
-            && let Ok(launch) = supervisor.receive()
-        {
-            let Err(failure) = become_command(&launch.message);
+        if supervisor.send::<Held>(&held, &[]).is_ok() && held.is_ok() {
+            let launch = supervisor.receive().during(Stage::Channel);
+            let Err(failure) = launch.and_then(|launch| become_command(&launch.message));
             let _ = supervisor.send::<Held>(&Err(failure), &[]);
         }
     });
@@ -105,10 +103,9 @@ fn confine(confinement: &Confinement, to_init: Channel) -> Result<Canaries, Fail
 }
 
 fn drop_privileges() -> io::Result<()> {
-    // Emptying the permitted set empties the ambient one, and has to come last.
-    for set in [CapSet::Inheritable, CapSet::Permitted] {
-        caps::clear(None, set).map_err(|_| Errno::EPERM)?;
-    }
+    // The ambient set goes with these.
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     Ok(prctl::set_no_new_privs()?)
 }
 

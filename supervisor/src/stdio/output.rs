@@ -17,7 +17,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{Errno, read, write};
 
-use super::hasher::{BACKLOG, Chunk, Hasher};
+use super::hasher::{Chunk, Hasher, MAX_HELD};
 use crate::{Output, StreamDigest, sys, waiting};
 
 /// What a pipe holds. A larger one is slower: its pages no longer stay in one processor's cache.
@@ -91,7 +91,7 @@ struct Pump {
     source: OwnedFd,
     sink: Sink,
     /// Used in turn, and enough that the hasher is done with one before its next turn.
-    buffers: [Chunk; BACKLOG + 2],
+    buffers: [Chunk; MAX_HELD],
     budget: Arc<Budget>,
     shared: Arc<Shared>,
 }
@@ -161,7 +161,8 @@ impl Stream {
         if !cut {
             head.append(&mut tail);
         }
-        let digest = StreamDigest { sha256: hash.finish(), byte_length: length, truncated: cut || !done };
+        let digest =
+            StreamDigest { sha256: hash.finish(), byte_length: length, truncated: cut || !done, text: None };
         Output { digest, head, tail }
     }
 }
