@@ -56,16 +56,21 @@ impl Root {
     pub fn draw(
         view: &View,
         identity: Identity,
-        mapping: Option<OwnedFd>,
+        mapping: Option<&OwnedFd>,
         parcel: &mut Parcel,
     ) -> Result<Self, Failure> {
-        let mut root = Self::default();
-        root.add_own_parts(view, identity);
+        let mut root = Self { steps: Vec::new(), ..Self::ground(identity) };
+        let private = PRIVATE_FOLDERS.iter().map(|folder| (Path::new(folder), 0o1777));
+        let own = [(view.user.home.as_path(), 0o700), (&view.working_directory, 0o755)];
+        for (folder, mode) in private.chain(own).filter(|(folder, _)| view.ruling(folder).is_none()) {
+            root.make_folder(folder, mode);
+            root.rules.push((folder.into(), Rights::Write));
+        }
         for (index, grant) in view.grants.iter().enumerate() {
             let above = view.grants[..index].iter().rev().find(|above| grant.path.starts_with(&above.path));
             let holds_more =
                 view.grants.get(index + 1).is_some_and(|next| next.path.starts_with(&grant.path));
-            let source = || source(grant, identity, mapping.as_ref(), parcel);
+            let source = || source(grant, identity, mapping, parcel);
             root.add_grant(grant, above, holds_more, identity, source)?;
         }
         for (path, target) in &view.links {
@@ -93,41 +98,36 @@ impl Root {
         Ok(root)
     }
 
-    fn add_own_parts(&mut self, view: &View, identity: Identity) {
-        self.steps.push(Step::File { path: CANARY.into(), contents: Vec::new() });
-        self.rules.push(("/".into(), Rights::List));
-
-        let private = PRIVATE_FOLDERS.iter().map(|folder| (Path::new(folder), 0o1777));
-        let own = [(view.user.home.as_path(), 0o700), (&view.working_directory, 0o755)];
-        for (folder, mode) in private.chain(own).filter(|(folder, _)| view.ruling(folder).is_none()) {
-            self.make_folder(folder, mode);
-            self.rules.push((folder.into(), Rights::Write));
-        }
-
+    /// What every sandbox has.
+    pub fn ground(identity: Identity) -> Self {
+        let mut root = Self::default();
+        root.steps.push(Step::File { path: CANARY.into(), contents: Vec::new() });
+        root.rules.push(("/".into(), Rights::List));
         for folder in ["/dev/pts", "/proc", "/sys"] {
-            self.make_folder(Path::new(folder), 0o755);
+            root.make_folder(Path::new(folder), 0o755);
         }
-        self.steps.extend(DEVICES.map(|device| Step::Device { path: device.into() }));
-        self.steps.extend(
+        root.steps.extend(DEVICES.map(|device| Step::Device { path: device.into() }));
+        root.steps.extend(
             DEVICE_LINKS.map(|(path, target)| Step::Link { path: path.into(), target: target.into() }),
         );
         // Root's id may write the kernel's settings there, capabilities or not.
-        self.steps.extend([Step::Terminals, Step::Proc { read_only: identity == Identity::Root }]);
-        self.rules.extend([("/dev".into(), Rights::Use), ("/proc".into(), Rights::Use)]);
-        self.steps.push(Step::Sys);
+        root.steps.extend([Step::Terminals, Step::Proc { read_only: identity == Identity::Root }]);
+        root.rules.extend([("/dev".into(), Rights::Use), ("/proc".into(), Rights::Use)]);
+        root.steps.push(Step::Sys);
         if identity == Identity::Root {
             let present = PROC_FOR_ROOT_ONLY
                 .iter()
                 .map(|name| Path::new("/proc").join(name))
                 .filter(|path| path.exists());
-            self.steps.extend(present.map(|path| Step::Cover {
+            root.steps.extend(present.map(|path| Step::Cover {
                 path: Place(path),
                 id: None,
                 is_folder: false,
                 sealed: true,
             }));
         }
-        self.rules.extend(sys_rules(identity));
+        root.rules.extend(sys_rules(identity));
+        root
     }
 
     fn add_grant(

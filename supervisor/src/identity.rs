@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use caps::CapSet;
 use caps::Capability::{CAP_CHOWN, CAP_SETGID, CAP_SETUID};
@@ -12,6 +13,9 @@ use th_policy::View;
 
 /// Ids that own nothing: one that no distribution hands out, then `nobody` for a narrow id range.
 const STAND_INS: [u32; 2] = [0x7fff_7468, 65_534];
+
+/// A user and a group.
+pub type Ids = (u32, u32);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Identity {
@@ -27,23 +31,23 @@ pub enum Identity {
 }
 
 impl Identity {
-    /// The identities to try, best first.
-    pub fn candidates(view: &View) -> Vec<Self> {
+    /// The identities to try for a job with these ids, best first.
+    pub fn candidates((uid, gid): Ids, workspace: Option<&Path>) -> Vec<Self> {
         if !geteuid().is_root() {
             return vec![Self::Caller];
         }
-        if view.user.uid != 0 {
-            return vec![Self::Owner { uid: view.user.uid, gid: view.user.gid }];
+        if uid != 0 {
+            return vec![Self::Owner { uid, gid }];
         }
         let on_overlay = |top| statfs(top).is_ok_and(|stat| stat.filesystem_type() == OVERLAYFS_SUPER_MAGIC);
-        let stand_ins = STAND_INS.into_iter().filter(|_| !view.workspace.as_deref().is_some_and(on_overlay));
-        stand_ins.map(Self::StandIn).chain([Self::Root]).collect()
+        let stand_ins = if workspace.is_some_and(on_overlay) { &[] } else { &STAND_INS[..] };
+        stand_ins.iter().copied().map(Self::StandIn).chain([Self::Root]).collect()
     }
 
     /// With no user namespace, root can take the owner's id only if it has kept the capabilities for that.
     pub fn in_place(view: &View) -> Self {
         let has = |capability| caps::has_cap(None, CapSet::Effective, capability).unwrap_or(false);
-        match Self::candidates(view)[0] {
+        match Self::candidates((view.user.uid, view.user.gid), None)[0] {
             Self::Caller => Self::Caller,
             owner @ Self::Owner { .. } if [CAP_SETUID, CAP_SETGID, CAP_CHOWN].into_iter().all(has) => owner,
             _ => Self::Root,
@@ -61,7 +65,7 @@ impl Identity {
     }
 
     /// The job's user and group on the host.
-    pub fn host_ids(self) -> (u32, u32) {
+    pub fn host_ids(self) -> Ids {
         match self {
             Self::Caller | Self::Root => (geteuid().as_raw(), getegid().as_raw()),
             Self::Owner { uid, gid } => (uid, gid),
@@ -74,19 +78,16 @@ impl Identity {
         matches!(self, Self::Owner { .. } | Self::StandIn(_))
     }
 
-    /// Maps the view's user to this identity in the init's user namespace.
-    pub fn map(self, init: Pid, view: &View) -> io::Result<()> {
+    /// Maps the job's ids to this identity in the init's user namespace. Returns that namespace if
+    /// the grants have to be id-mapped with it.
+    pub fn map(self, init: Pid, inside: Ids) -> io::Result<Option<OwnedFd>> {
         let (uid, gid) = self.host_ids();
         let write = |file: &str, text: String| fs::write(format!("/proc/{init}/{file}"), text);
-        write("uid_map", format!("{} {uid} 1", view.user.uid))?;
+        write("uid_map", format!("{} {uid} 1", inside.0))?;
         if !self.is_borrowed() {
             write("setgroups", "deny".to_owned())?;
         }
-        write("gid_map", format!("{} {gid} 1", view.user.gid))
-    }
-
-    /// The user namespace to id-map the grants with, if this identity needs that.
-    pub fn mapping(self, init: Pid) -> io::Result<Option<OwnedFd>> {
+        write("gid_map", format!("{} {gid} 1", inside.1))?;
         let namespace = || File::open(format!("/proc/{init}/ns/user")).map(OwnedFd::from);
         matches!(self, Self::StandIn(_)).then(namespace).transpose()
     }

@@ -25,24 +25,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, sethostname, setsid};
-use rtnetlink::LinkUnspec;
-use rtnetlink::packet_route::RouteNetlinkMessage;
-use rustix::io::Errno;
+
 use rustix::process::{Gid, Uid};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::thread::{
-    CapabilitySet, remove_capability_from_bounding_set, set_thread_groups, set_thread_res_gid,
-    set_thread_res_uid,
-};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use th_policy::filter::UnixSockets;
 use th_probes::netlink::RouteSocket;
 
 use crate::channel::{Channel, Received};
 use crate::failure::{During, Failure, Stage};
-use crate::protocol::{Blueprint, Report};
+use crate::protocol::{Blueprint, Ground, Report};
 use crate::sys::{self, OneThread};
-
-const LOOPBACK_INDEX: u32 = 1;
 
 pub fn run(alone: &OneThread, supervisor: &Channel) {
     finish(build(alone, supervisor), supervisor);
@@ -75,16 +68,19 @@ pub fn let_go_of_stdio() -> io::Result<()> {
 fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failure> {
     detach().during(Stage::Namespaces)?;
     unshare(CloneFlags::CLONE_NEWNET).during(Stage::NetworkNamespace)?;
-    let sockets = raise_loopback().during(Stage::Loopback)?;
-    supervisor.send(&Report::Network, &sockets.each_ref().map(AsFd::as_fd)).during(Stage::Channel)?;
+    let sockets = [(); 3].map(|()| RouteSocket::open()).into_iter().collect::<Result<Vec<_>, _>>();
+    let sockets = sockets.during(Stage::Loopback)?;
+    supervisor
+        .send(&Report::Network, &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        .during(Stage::Channel)?;
     drop(sockets);
     sethostname("localhost").during(Stage::Root)?;
-    // This limits only what `execve` can grant, so the init loses nothing, and the job inherits it.
-    empty_bounding_set().during(Stage::Privileges)?;
 
+    let ground = supervisor.receive().during(Stage::Channel)?.message;
+    become_user(&ground).during(Stage::IdMaps)?;
+    mounts::lay(&ground)?;
     let Received { message: blueprint, descriptors, .. } =
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;
-    become_user(&blueprint).during(Stage::IdMaps)?;
     let build_root = |passed: &[OwnedFd]| mounts::build(&blueprint, passed);
     let finish_root = || {
         mounts::drop_hosts_tree().during(Stage::Root)?;
@@ -125,12 +121,6 @@ fn start_job(
     watch::Watch::new(job, guards, terminal, scratch, calls).during(Stage::StartJob)
 }
 
-/// Also drops the capabilities that are newer than this code.
-fn empty_bounding_set() -> rustix::io::Result<()> {
-    let drop = |bit| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1_u64 << bit));
-    (0..u64::BITS).try_for_each(drop).or_else(|errno| if errno == Errno::INVAL { Ok(()) } else { Err(errno) })
-}
-
 fn detach() -> io::Result<()> {
     SigSet::all().thread_block()?;
     sys::reset_signal(Signal::SIGCHLD)?;
@@ -138,16 +128,9 @@ fn detach() -> io::Result<()> {
     let_go_of_stdio()
 }
 
-/// Returns two sockets of the new network namespace, for the probes.
-fn raise_loopback() -> io::Result<[OwnedFd; 2]> {
-    let up = LinkUnspec::new_with_index(LOOPBACK_INDEX).up().build();
-    RouteSocket::bind(RouteSocket::open()?, 0)?.change(RouteNetlinkMessage::SetLink(up))?;
-    Ok([RouteSocket::open()?, RouteSocket::open()?])
-}
-
-fn become_user(blueprint: &Blueprint) -> io::Result<()> {
-    let (uid, gid) = (Uid::from_raw(blueprint.uid), Gid::from_raw(blueprint.gid));
-    if blueprint.drop_groups {
+fn become_user(ground: &Ground) -> io::Result<()> {
+    let (uid, gid) = (Uid::from_raw(ground.uid), Gid::from_raw(ground.gid));
+    if ground.drop_groups {
         set_thread_groups(&[])?;
     }
     set_thread_res_gid(gid, gid, gid)?;

@@ -46,6 +46,10 @@ pub struct Meter {
     usage: Usage,
 }
 
+pub fn private_bytes(limits: &Limits) -> Option<u64> {
+    limits.memory_bytes.map(|bytes| bytes + TMPFS_MARGIN)
+}
+
 impl Meter {
     /// Also returns the files through which the job joins its cgroups.
     pub fn new(
@@ -99,10 +103,6 @@ impl Meter {
     pub fn process_rlimit(&self) -> u64 {
         let in_cgroup = matches!(self.mechanisms.processes, Some(Mechanism::CgroupV1 | Mechanism::CgroupV2));
         self.limits.processes() + u64::from(in_cgroup)
-    }
-
-    pub fn private_bytes(&self) -> Option<u64> {
-        self.limits.memory_bytes.map(|bytes| bytes + TMPFS_MARGIN)
     }
 
     pub fn take_handles(&mut self, init: &Process, handles: impl Iterator<Item = OwnedFd>) -> io::Result<()> {

@@ -19,14 +19,20 @@ pub struct Place(pub PathBuf);
 /// The index of a descriptor among those that were sent with the blueprint.
 pub type Slot = usize;
 
-/// Everything that the init is to do, prepared by the supervisor.
+/// The first thing that the init is told. It needs no view, so it can be built while one is resolved.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Blueprint {
+pub struct Ground {
     pub uid: u32,
     pub gid: u32,
     pub drop_groups: bool,
     /// The size of the one tmpfs behind `/tmp`, `/dev/shm`, `$HOME` and discarded writes.
     pub private_bytes: Option<u64>,
+    pub steps: Vec<Step>,
+}
+
+/// Everything else that the init is to do, prepared by the supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Blueprint {
     /// In place: the folder that the steps fill, and that the init removes at the end.
     pub private_folder: Option<Place>,
     pub steps: Vec<Step>,
@@ -161,7 +167,7 @@ pub enum Order {
 /// From the init to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// With two route-netlink sockets of the new network namespace, if there is one.
+    /// With three route-netlink sockets of the new network namespace, if there is one.
     Network,
     /// With the terminal's two ends, the scratch workspace and the descriptors for sampling, each if any.
     Built,

@@ -9,9 +9,13 @@ use std::path::{Component, PathBuf};
 
 use nix::sys::stat::fstat;
 use nix::sys::statfs::statfs;
+use rtnetlink::LinkUnspec;
+use rtnetlink::packet_route::RouteNetlinkMessage;
+use rustix::net::{Shutdown, shutdown};
 use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
 use th_policy::{Access, FileId, Grant, Limits, Plan, Reason, View};
+use th_probes::netlink::RouteSocket;
 use th_probes::{Boundary, Network, Provider, Subject, Watched};
 
 use crate::blueprint::{CANARY, Parcel, Root};
@@ -26,6 +30,7 @@ use crate::spawner::Process;
 use crate::stdio::{Stdio, Wiring};
 use crate::{Outcome, sys};
 
+const LOOPBACK_INDEX: u32 = 1;
 /// Filesystems whose reads and writes reach a server or a program outside, by their magic numbers.
 const REMOTE_FILESYSTEMS: [(u32, &str); 10] = [
     (0x6969, "nfs"),
@@ -81,12 +86,13 @@ pub struct Drawing<'a> {
     pub in_place: Option<InPlace>,
 }
 
-/// Why the init gave up, if it did before it needed a blueprint. That is the cause of whatever failed next.
+/// Ends the init, and says why it had given up, if it had. That is the cause of whatever failed next.
 pub fn own_account(init: &Process) -> Option<Failure> {
-    match init.channel.receive().ok()?.message {
-        Report::Failed(failure) => Some(failure),
+    shutdown(&init.channel, Shutdown::Write).ok()?;
+    std::iter::from_fn(|| init.channel.receive().ok()).find_map(|report| match report.message {
+        Report::Failed(failure) if failure.stage != Stage::Channel => Some(failure),
         _ => None,
-    }
+    })
 }
 
 impl Sandbox {
@@ -116,19 +122,15 @@ impl Sandbox {
             truncation: true,
             init: Some(1),
         };
-        let mut ids = (view.user.uid, view.user.gid);
+
         if let Some(in_place) = &in_place {
-            (filter, ids) = (in_place.narrow(filter, abi), identity.host_ids());
+            filter = in_place.narrow(filter, abi);
 
             // The job's own terminal, alone of all in /dev/pts.
             let terminal = slots.iter().position(Option::is_none);
             root.rules.extend(terminal.map(|fd| ((&format!("/proc/self/fd/{fd}")).into(), Rights::Use)));
         }
         let blueprint = Blueprint {
-            uid: ids.0,
-            gid: ids.1,
-            drop_groups: identity.is_borrowed(),
-            private_bytes: meter.private_bytes(),
             private_folder: in_place.as_ref().map(|in_place| (&in_place.private.top).into()),
             steps: root.steps,
             guarded: root.guarded,
@@ -194,8 +196,9 @@ impl Sandbox {
         if self.in_place.is_some() {
             return Ok((Network::read_own(), None));
         }
-        let sockets: [OwnedFd; 2] =
+        let [for_loopback, sockets @ ..]: [OwnedFd; 3] =
             sockets.try_into().map_err(|_| Refusal::new("the sandbox sent no netlink sockets"))?;
+        raise_loopback(for_loopback).during(Stage::Loopback)?;
         let [first, second] = sockets
             .each_ref()
             .map(|socket| Some(fstat(sys::namespace_of(socket.as_fd()).ok()?).ok()?.st_ino));
@@ -298,6 +301,11 @@ impl Sandbox {
         Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }
             .release(hold, &launch)
     }
+}
+
+fn raise_loopback(socket: OwnedFd) -> std::io::Result<()> {
+    let up = LinkUnspec::new_with_index(LOOPBACK_INDEX).up().build();
+    RouteSocket::bind(socket, 0)?.change(RouteNetlinkMessage::SetLink(up))
 }
 
 fn refuse(boundary: Boundary) -> Refusal {

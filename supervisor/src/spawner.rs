@@ -108,12 +108,13 @@ fn clone_init(
 }
 
 /// A scheduler may queue a new child behind its parent, and then none of their work overlaps.
-fn move_off_this_processor(child: i32) -> rustix::io::Result<()> {
+/// The child is soon free again, and must fork nothing until this returns.
+pub fn move_off_this_processor(child: i32) -> rustix::io::Result<()> {
     let child = rustix::process::Pid::from_raw(child);
     let Ok(allowed) = sched_getaffinity(None) else { return Ok(()) };
     let mut others = allowed;
     others.unset(sched_getcpu());
-    // The job is forked only after its blueprint, so it inherits the whole set.
+
     sched_setaffinity(child, &others).map_or(Ok(()), |()| sched_setaffinity(child, &allowed))
 }
 

@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::Path;
 
-use caps::CapSet;
 use nix::sys::prctl;
 
 use super::scratch::{Scratch, copy_into};
@@ -39,11 +38,11 @@ fn build(
     prctl::set_child_subreaper(true).during(Stage::Family)?;
     family::check_listable().during(Stage::Family)?;
     supervisor.send(&Report::Network, &[]).during(Stage::Channel)?;
+    // Now or never: the capability for that goes with root's id.
+    super::job::empty_bounding_set();
+    become_user(&supervisor.receive().during(Stage::Channel)?.message).during(Stage::Privileges)?;
     let Received { message: blueprint, descriptors, .. } =
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;
-    // Now or never: the capability goes with root's id. If this fails, the readings show it.
-    let _ = caps::clear(None, CapSet::Bounding);
-    become_user(&blueprint).during(Stage::Privileges)?;
 
     let top = blueprint.private_folder.as_deref().ok_or(nix::Error::EINVAL).during(Stage::PrivateFolder)?;
     make_folder(top, 0o700).during(Stage::PrivateFolder)?;

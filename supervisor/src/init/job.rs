@@ -13,7 +13,8 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use rustix::net::{Shutdown, shutdown};
+use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
 use th_policy::filter::{Filter, UnixSockets};
 use th_probes::{Canaries, canaries};
 
@@ -21,6 +22,7 @@ use super::{landlock, pinned};
 use crate::channel::Channel;
 use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Confinement, Held, Launch};
+use crate::spawner::move_off_this_processor;
 use crate::sys::{self, OneThread};
 
 /// A job that has given up its privileges and installed its filter, and waits for its root.
@@ -33,8 +35,9 @@ pub struct Forked {
 impl Forked {
     /// Tells the job that its root is ready. Returns it, and the listener of its filter if that has one.
     pub fn admit(self) -> (Pid, Option<OwnedFd>) {
-        // If the job has failed, it tells the supervisor why.
-        let _ = self.channel.send(&(), &[]);
+        // A message would wake it on this processor, which still has work. If the init gives up
+        // instead, the job goes on just the same, but is never released.
+        let _ = shutdown(&self.channel, Shutdown::Write);
         let listener = || self.channel.receive::<()>().ok()?.descriptors.pop();
         (self.pid, self.notifies.then(listener).flatten())
     }
@@ -65,7 +68,9 @@ pub fn fork(
             let _ = supervisor.send::<Held>(&Err(failure), &[]);
         }
     });
-    Ok(Forked { pid: job.during(Stage::StartJob)?, channel, notifies: confinement.filter.notifies() })
+    let pid = job.during(Stage::StartJob)?;
+    move_off_this_processor(pid.as_raw()).during(Stage::StartJob)?;
+    Ok(Forked { pid, channel, notifies: confinement.filter.notifies() })
 }
 
 /// Takes its place: cgroups, stdio, process group and limits.
@@ -94,15 +99,22 @@ fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>)
 fn confine(confinement: &Confinement, to_init: Channel) -> Result<Canaries, Failure> {
     drop_privileges().during(Stage::Privileges)?;
     install_filter(confinement, &to_init).during(Stage::Seccomp)?;
-    to_init.receive::<()>().during(Stage::Channel)?;
+    nix::unistd::read(&to_init, &mut [0]).during(Stage::Channel)?;
     drop(to_init);
-    // The pivot changed our root, but left us in the caller's folder.
+    // The pivot changed our root, but not our working folder.
     std::env::set_current_dir("/").during(Stage::Root)?;
     let landlock = landlock::enforce(confinement).during(Stage::Landlock)?;
     Ok(canaries::try_all(confinement.filter.mark, landlock, sys::attempt))
 }
 
+/// Goes on until the kernel knows no more capabilities. If it fails sooner, the readings show that.
+pub fn empty_bounding_set() {
+    let drop = |bit| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1_u64 << bit));
+    let _ = (0..u64::BITS).try_for_each(drop);
+}
+
 fn drop_privileges() -> io::Result<()> {
+    empty_bounding_set();
     // The ambient set goes with these.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, mkdir, mknodat, openat2, symlink};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, chmod, mkdir, mknodat, openat2, symlink};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount, mount_bind,
@@ -19,25 +19,31 @@ use rustix::process::{chdir, fchdir, pivot_root, umask};
 
 use super::scratch::{self, Scratch};
 use crate::failure::{During, Failure, Stage};
-use crate::protocol::{Blueprint, Layer, Source, Step};
+use crate::protocol::{Blueprint, Ground, Layer, Source, Step};
 use crate::trees;
 
 const ROOT: &str = "root";
 const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
 
+pub fn lay(ground: &Ground) -> Result<(), Failure> {
+    prepare(ground.private_bytes).during(Stage::Root)?;
+    carry_out_all(&ground.steps, "ground", &[]).map(drop)
+}
+
 pub fn build(blueprint: &Blueprint, passed: &[OwnedFd]) -> Result<Option<Scratch>, Failure> {
-    let callers_mask = umask(Mode::empty());
-    prepare(blueprint.private_bytes).during(Stage::Root)?;
-    let mut scratch = None;
-    for (index, step) in blueprint.steps.iter().enumerate() {
-        let done = carry_out(step, Path::new(&index.to_string()), passed, &mut scratch);
-        if done.is_err() {
-            let stage =
-                if matches!(step, Step::Proc { .. }) { Stage::Proc } else { Stage::Mount(step.to_string()) };
-            done.during(stage)?;
+    let scratch = carry_out_all(&blueprint.steps, "view", passed)?;
+    chdir(ROOT).and_then(|()| pivot_root(".", ".")).during(Stage::Root)?;
+    Ok(scratch)
+}
+
+fn carry_out_all(steps: &[Step], name: &str, passed: &[OwnedFd]) -> Result<Option<Scratch>, Failure> {
+    let (callers_mask, mut scratch) = (umask(Mode::empty()), None);
+    for (index, step) in steps.iter().enumerate() {
+        if let Err(error) = carry_out(step, Path::new(&format!("{name}{index}")), passed, &mut scratch) {
+            let is_proc = matches!(step, Step::Proc { .. });
+            return Err(error).during(if is_proc { Stage::Proc } else { Stage::Mount(step.to_string()) });
         }
     }
-    enter().during(Stage::Root)?;
     umask(callers_mask);
     Ok(scratch)
 }
@@ -58,13 +64,9 @@ fn prepare(private_bytes: Option<u64>) -> io::Result<()> {
     )?;
     move_mount(&stage, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
     fchdir(&stage)?;
-    mkdir(ROOT, Mode::from_raw_mode(0o755))?;
+    let open_to_all = Mode::from_raw_mode(0o755);
+    mkdir(ROOT, open_to_all).and_then(|()| chmod(ROOT, open_to_all))?;
     Ok(mount_bind(ROOT, ROOT)?)
-}
-
-fn enter() -> io::Result<()> {
-    chdir(ROOT)?;
-    Ok(pivot_root(".", ".")?)
 }
 
 /// Follows [`build`]. It waits on the kernel, so the job confines itself meanwhile.
