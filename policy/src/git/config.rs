@@ -26,6 +26,7 @@ pub fn is_include(key: &str) -> bool {
 
 /// A path as a config file means it.
 pub fn path(value: &str, base: &Path, host: &Host) -> PathBuf {
+    let value = value.strip_prefix(":(optional)").unwrap_or(value);
     match (value.strip_prefix("~/"), &host.home) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => base.join(value),

@@ -62,3 +62,13 @@ fn a_quoted_value_reads_back() {
     let value = " O\"Neil \\ ; # x\n[core] ";
     assert_eq!(by_git(&format!("[a]b={}", quote(value))), Some(vec![("a.b".into(), value.into())]));
 }
+
+#[test]
+fn a_path_can_be_optional_and_in_the_home_folder() {
+    let host = Host { home: Some("/h".into()), ..Host::current().unwrap() };
+    for (value, meant) in
+        [("a", "/base/a"), ("~/a", "/h/a"), (":(optional)a", "/base/a"), (":(optional)~/a", "/h/a")]
+    {
+        assert_eq!(path(value, Path::new("/base"), &host), Path::new(meant));
+    }
+}
