@@ -15,6 +15,8 @@ use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_op
 
 /// `PIDFD_THREAD`, from Linux 6.9.
 const ONE_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+/// No descriptor has this number. `rustix` takes a negative one for a bug of ours.
+const ABSENT: i32 = i32::MAX;
 /// The kernel turns this into a restart or `EINTR`, as the signal's handler asks.
 const ERESTARTSYS: i32 = 512;
 
@@ -29,7 +31,7 @@ impl Caller {
     /// False where an outer filter or Yama would keep the init from a job's descriptors.
     pub fn can_be_read() -> bool {
         let own = pidfd_open(getpid(), PidfdFlags::empty());
-        own.and_then(|own| pidfd_getfd(own, -1, PidfdGetfdFlags::empty())).err() == Some(Errno::BADF)
+        own.and_then(|own| pidfd_getfd(own, ABSENT, PidfdGetfdFlags::empty())).err() == Some(Errno::BADF)
             && !std::fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.starts_with(b"3"))
     }
 
@@ -54,7 +56,7 @@ impl Caller {
             Ok(handle) => handle,
             Err(_) => open(self.status()?.tgid, PidfdFlags::empty())?,
         };
-        Ok(pidfd_getfd(handle, number, PidfdGetfdFlags::empty())?)
+        Ok(pidfd_getfd(handle, if number < 0 { ABSENT } else { number }, PidfdGetfdFlags::empty())?)
     }
 
     /// Where a relative path starts for an `*at` call with this descriptor.
