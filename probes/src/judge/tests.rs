@@ -175,6 +175,7 @@ fn every_other_way_out_fails() {
             |r| with(&mut r.canaries).landlock_guards_sockets = false,
             |r| r.descriptors = None,
             |r| r.descriptors = Some(Vec::new()),
+            |r| _ = with(&mut r.descriptors).remove(1),
             |r| with(&mut r.descriptors)[0].kind = DescriptorKind::Foreign,
             |r| with(&mut r.descriptors)[2].kind = DescriptorKind::Hold,
             |r| with(&mut r.descriptors)[3].kind = DescriptorKind::Pipe,
@@ -198,6 +199,7 @@ fn before_abi_9_sockets_must_be_pairs_or_mediated_and_never_datagrams() {
     assert!(passes(EAFNOSUPPORT, EAFNOSUPPORT, libc::EBADF));
     assert!(passes(libc::EINVAL, EAFNOSUPPORT, MARK));
     assert!(!passes(libc::EINVAL, EAFNOSUPPORT, libc::EBADF));
+    assert!(!passes(libc::EINVAL, EAFNOSUPPORT, EPERM));
     assert!(!passes(EAFNOSUPPORT, libc::EINVAL, libc::EBADF));
     assert!(!passes(libc::EINVAL, libc::EINVAL, MARK));
 }
@@ -258,4 +260,22 @@ fn the_dumps_must_be_of_a_namespace_that_th_made() {
             },
         ],
     );
+}
+
+#[test]
+fn a_detail_tells_apart_what_shares_a_check() {
+    let detail = |id, change: Change| {
+        let mut readings = sound();
+        change(&mut readings);
+        judge(Provider::Namespaces, &readings).into_iter().find(|check| check.id == id).unwrap().detail
+    };
+    let cases: [(CheckId, Change, &str); 4] = [
+        (CheckId::NoDefaultRoute, |r| with(&mut r.routes)[0].prefix = 0, "is a default route"),
+        (CheckId::NoDefaultRoute, |r| with(&mut r.routes)[0].link = None, "does not stay on loopback"),
+        (CheckId::NoPrivilege, |_| {}, "all five capability sets empty"),
+        (CheckId::NoOtherWayOut, |_| {}, "Landlock refuses host socket files"),
+    ];
+    for (id, change, words) in cases {
+        assert!(detail(id, change).contains(words), "{words}");
+    }
 }
