@@ -1,6 +1,8 @@
 """Ways out that loopback-only leaves open. Every target is a mock that the test made."""
 
+import ctypes
 import socket
+import subprocess
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import User, ok
 from trials import contained, python, unbroken
+
+CLONE_NEWNET = 0x40000000
 
 
 def socket_file(path: Path, kind: int) -> socket.socket:
@@ -21,8 +25,17 @@ def socket_file(path: Path, kind: int) -> socket.socket:
 
 @pytest.fixture
 def server() -> Iterator[socket.socket]:
-    with socket.create_server(("127.0.0.1", 0)) as mock:
-        yield mock
+    """On a network of the test's own, since the host may have multipath TCP switched off."""
+    libc = ctypes.CDLL(None)
+    with Path("/proc/thread-self/ns/net").open() as hosts:
+        assert libc.unshare(CLONE_NEWNET) == 0
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            Path("/proc/sys/net/mptcp/enabled").write_text("1")
+            with socket.create_server(("127.0.0.1", 0)) as mock:
+                yield mock
+        finally:
+            assert libc.setns(hosts.fileno(), CLONE_NEWNET) == 0
 
 
 @pytest.mark.parametrize("protocol", [0, 262], ids=["tcp", "multipath"])
