@@ -100,8 +100,17 @@ impl Watch {
                 while self.reap(WaitOptions::NOHANG | WaitOptions::UNTRACED, supervisor).unwrap_or(false) {}
             }
             if order {
-                let Ok(order) = supervisor.receive() else { break };
-                self.obey(order.message);
+                match supervisor.receive() {
+                    Ok(order) => self.obey(order.message),
+                    Err(error) if matches!(error.raw_os_error(), Some(libc::EPIPE | libc::ECONNRESET)) => {
+                        break;
+                    }
+                    Err(error) => {
+                        // Whatever it was, it is not before `Begin`.
+                        self.has_begun = true;
+                        return Err(error);
+                    }
+                }
             }
             if self.frozen {
                 // A timer of the job's can send it SIGCONT.
