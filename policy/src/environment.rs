@@ -75,13 +75,12 @@ fn choose(setting: &str, host: &Host) -> Option<Vec<(OsString, OsString)>> {
     if let Some((name, value)) = setting.split_once('=') {
         return is_name(name).then(|| vec![(name.into(), value.into())]);
     }
-    let prefix = setting.strip_suffix('*');
-    let wanted = |name: &OsString| match prefix {
-        Some(prefix) => {
-            name.as_bytes().starts_with(prefix.as_bytes()) && !NEVER_PASSED.iter().any(|never| name == never)
-        }
-        None => name == setting,
+    let Some(prefix) = setting.strip_suffix('*') else {
+        let named = host.variables.get_key_value(OsStr::new(setting));
+        return is_name(setting).then(|| named.into_iter().map(cloned).collect());
     };
-    is_name(prefix.unwrap_or(setting))
-        .then(|| host.variables.iter().filter(|(name, _)| wanted(name)).map(cloned).collect())
+    let wanted = |name: &OsString| {
+        name.as_bytes().starts_with(prefix.as_bytes()) && !NEVER_PASSED.iter().any(|never| name == never)
+    };
+    is_name(prefix).then(|| host.variables.iter().filter(|(name, _)| wanted(name)).map(cloned).collect())
 }

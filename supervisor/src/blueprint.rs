@@ -66,12 +66,14 @@ impl Root {
             root.make_folder(folder, mode);
             root.rules.push((folder.into(), Rights::Write));
         }
+        let mut enclosing: Vec<&Grant> = Vec::new();
         for (index, grant) in view.grants.iter().enumerate() {
-            let above = view.grants[..index].iter().rev().find(|above| grant.path.starts_with(&above.path));
+            while enclosing.pop_if(|above| !grant.path.starts_with(&above.path)).is_some() {}
             let holds_more =
                 view.grants.get(index + 1).is_some_and(|next| next.path.starts_with(&grant.path));
             let source = || source(grant, identity, mapping, parcel);
-            root.add_grant(grant, above, holds_more, identity, source)?;
+            root.add_grant(grant, enclosing.last().copied(), holds_more, identity, source)?;
+            enclosing.push(grant);
         }
         for (path, target) in &view.links {
             // The sandbox's own folder wins over a link of the same name.
