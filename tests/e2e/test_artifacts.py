@@ -169,3 +169,8 @@ def test_no_path_in_a_receipt_leads_a_replay_outside(root: User, ordinary: User)
             assert found, change
             assert hashlib.sha256(b"secret\n").hexdigest() not in str(found)
     assert (ordinary.outside / "file").read_text() == "secret\n"
+
+
+def test_a_file_in_two_artifacts_is_one_subject(ordinary: User) -> None:
+    ok(ordinary.job("mkdir o; echo 1 > o/a", "--artifact", "o", "--artifact", "o/a"))
+    assert subjects(ordinary) == ["o/a"]

@@ -1,5 +1,6 @@
 //! `th.run.v1`: the record of one run or refusal. Fields may be added; none may change its meaning.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
@@ -115,9 +116,12 @@ impl Predicate for Run {
     const ID_PREFIX: &str = "run";
 
     fn subjects(&self) -> Vec<Subject> {
+        // In-toto wants each name once, and one artifact can lie in another.
+        let mut named = HashSet::new();
         self.artifacts
             .iter()
             .flat_map(Artifact::made)
+            .filter(|(name, _)| named.insert(name.to_string()))
             .map(|(name, sha256)| Subject::new(name, sha256))
             .collect()
     }
