@@ -176,7 +176,7 @@ def test_the_root_comes_from_the_variables_and_is_never_the_home_folder(ordinary
         (b"{not json", -32700, None, "not valid JSON"),
         (b'{"jsonrpc":"2.0","id":7,"method":"ping","params":{"a":"\xff"}}', -32700, 7, "UTF-8"),
         (b'{"id":7,"method":"ping"}', -32600, 7, "JSON-RPC 2.0"),
-        (b'[{"jsonrpc":"2.0","id":7,"method":"ping"}]', -32700, None, "not a JSON object"),
+        (b'[{"jsonrpc":"2.0","id":7,"method":"ping"}]', -32600, None, "not a JSON object"),
         (b'{"jsonrpc":"2.0","id":7,"method":"ping","params":' + b"[" * 100_000, -32700, 7, "recursion"),
         (
             b'{"jsonrpc":"2.0","id":7,"method":"ping","params":{"a":"' + b"a" * (17 << 20) + b'"}}',

@@ -66,3 +66,11 @@ def test_home_and_root_are_never_the_workspace_unasked(user: User) -> None:
         assert done.returncode == 125 and "--workspace" in done.stderr
     ok(user.th("run", "--workspace", user.home, "--", "touch", "made", cwd=user.home))
     assert (user.home / "made").exists()
+
+
+def test_the_job_may_use_the_callers_processors_and_scheduling(user: User) -> None:
+    show = "grep Cpus_allowed_list /proc/self/status; chrt -p $$ | cut -d: -f2; umask"
+    for narrowed in ("", "taskset -c 0"):
+        assert user.sh(f"umask 027; {narrowed} th run sh -c '{show}'") == user.sh(
+            f"umask 027; {narrowed} sh -c '{show}'"
+        )

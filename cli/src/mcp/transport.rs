@@ -75,6 +75,11 @@ fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, errors: &Output) {
 fn rejection(line: &Line) -> Option<Value> {
     let id = line.id().filter(|id| id.is_string() || id.is_number());
     let error = match line.parse::<Value>() {
+        Err(cause)
+            if !line.bytes.starts_with(b"{") && serde_json::from_slice::<Value>(&line.bytes).is_ok() =>
+        {
+            ErrorData::invalid_request(cause, None)
+        }
         Err(cause) => ErrorData::parse_error(cause, None),
         Ok(message) if message.get("result").or(message.get("error")).is_some() => return None,
         Ok(message) if message.get("id").is_none() && message["method"].is_string() => return None,
