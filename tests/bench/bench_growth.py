@@ -77,7 +77,7 @@ def gate(bench: Bench, size: int, _top: Path, stack: ExitStack) -> Call:
 @grows("files", "Files of 1 KB supplied to `code_run`", 20)
 def files(bench: Bench, size: int, _top: Path, stack: ExitStack) -> Call:
     supplied = {f"src/{number // 20}/{number}.py": "#" * 1024 for number in range(size)}
-    return stack.enter_context(clients.mcp(bench)).code_run(TRUE, files=supplied, timeoutMs=120_000)
+    return stack.enter_context(clients.mcp(bench)).code_run(TRUE, files=supplied)
 
 
 @grows("stdin", "KB of stdin", 1000)

@@ -260,7 +260,7 @@ def relayed_at_length(bench: Bench) -> None:
 @row("mcp/1gb")
 def kept_by_mcp(bench: Bench) -> None:
     with clients.mcp(bench) as server:
-        beside_sha256(bench, 1, "`code_run`", partial(server.code_run, timeoutMs=120_000))
+        beside_sha256(bench, 1, "`code_run`", server.code_run)
 
 
 @row("batch/1gb")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -48,7 +49,7 @@ class Mcp:
 
     def code_run(self, command: Sequence[str], **more: object) -> Call:
         given = {"command": command[0], "args": command[1:], "policy": {"allowedExecutables": command[:1]}}
-        return self.tool("code_run", purpose="bench", **given | more)
+        return self.tool("code_run", purpose="bench", timeoutMs=120_000, **given | more)
 
 
 @contextmanager
@@ -76,9 +77,14 @@ def batch(bench: Bench, jobs: Sequence[Json], *flags: str) -> Iterator[Command]:
 class Web:
     def __init__(self, pid: int, connection: http.client.HTTPConnection, token: str) -> None:
         self.pid, self._connection, self._token = pid, connection, token
+        self._last_asked = time.monotonic()
 
     def ask(self, path: str, body: Json | None = None) -> Json:
         """A GET, or with a body a POST."""
+        # The server drops a connection that sat idle through another call's long turn.
+        if time.monotonic() - self._last_asked > 2:
+            self._connection.close()
+        self._last_asked = time.monotonic()
         method, sent = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         self._connection.request(method, path, sent, {"Authorization": f"Bearer {self._token}"})
         reply = self._connection.getresponse()
@@ -92,8 +98,6 @@ class Web:
 
     def check(self, path: str, body: Json) -> Call:
         def ask() -> None:
-            # The server drops a connection that sat idle through another call's long turn.
-            self._connection.close()
             if (verdict := self.ask(path, body)["verdict"])["trust"] == "unverified":
                 raise RuntimeError(f"the check earned no label: {verdict}")
 
