@@ -12,7 +12,7 @@ use th_evidence::Error;
 use th_evidence::batch::{self, Settings, Tally};
 use th_evidence::json_lines::JsonLines;
 use th_policy::Host;
-use th_supervisor::{Spawner, Status};
+use th_supervisor::{Refusal, Spawner, Status};
 
 use crate::hangup;
 use crate::policy_flags::PolicyFlags;
@@ -55,8 +55,8 @@ pub struct Args {
     policy: PolicyFlags,
 }
 
-pub fn run(args: Args) -> Answer {
-    let spawner = Spawner::for_threads()?;
+pub fn run(args: Args, spawner: Result<Spawner, Refusal>) -> Answer {
+    let spawner = spawner?;
     let host = Host::current()?;
     let named = args.file.filter(|path| path != Path::new("-"));
     let failed = |action, path: &Path| {

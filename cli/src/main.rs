@@ -25,7 +25,7 @@ mod workspace;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use th_supervisor::{Blank, Spawner};
+use th_supervisor::{Blank, Refusal, Spawner};
 
 use crate::present::exit_code;
 
@@ -95,13 +95,18 @@ fn main() -> ExitCode {
     let exit_code = match std::env::args_os().nth(1) {
         // The fast path: building every other command's parser would take a tenth of the run.
         Some(first) if first == "run" => run::from_command_line(),
-        _ => dispatch(Cli::parse().command),
+        // Each sandbox starts as a copy of the helper, and a parser would leave its heap full of holes.
+        Some(first) if first == "batch" || first == "mcp" => {
+            let helper = Spawner::for_threads();
+            dispatch(Cli::parse().command, || helper)
+        }
+        _ => dispatch(Cli::parse().command, Spawner::for_threads),
     };
     th_supervisor::wait_for_teardown();
     exit_code
 }
 
-fn dispatch(command: Command) -> ExitCode {
+fn dispatch(command: Command, helper: impl FnOnce() -> Result<Spawner, Refusal>) -> ExitCode {
     match command {
         Command::Run(args) => run::run(args, Blank::start(&Spawner::Direct)),
         Command::SandboxStatus(args) | Command::Code(Code::SandboxStatus(args)) => {
@@ -110,8 +115,8 @@ fn dispatch(command: Command) -> ExitCode {
         Command::Doctor(args) => exit_code(doctor::run(args)),
         Command::Code(Code::Run(args)) => exit_code(code::run(*args)),
         Command::Code(Code::List(args)) => exit_code(code::list(args)),
-        Command::Mcp(args) => exit_code(mcp::run(args)),
-        Command::Batch(args) => exit_code(batch::run(args)),
+        Command::Mcp(args) => exit_code(mcp::run(args, helper())),
+        Command::Batch(args) => exit_code(batch::run(args, helper())),
         Command::Log(args) => exit_code(log::run(args)),
         Command::Show(args) => exit_code(show::run(args)),
         Command::Manual(args) => exit_code(manual::run(args, Cli::command())),

@@ -17,7 +17,7 @@ use th_engines::Checker;
 use th_evidence::{Error, WarmRunner, code_run};
 use th_policy::Host;
 use th_policy::gate::Operator;
-use th_supervisor::Spawner;
+use th_supervisor::{Refusal, Spawner};
 
 use self::tool::{Calls, Tool};
 use crate::policy_flags::PolicyFlags;
@@ -47,8 +47,8 @@ fn tools() -> Vec<Tool> {
     [code::tools(), engines::tools()].into_iter().flatten().collect()
 }
 
-pub fn run(args: Args) -> Answer {
-    let spawner = Spawner::for_threads()?;
+pub fn run(args: Args, spawner: Result<Spawner, Refusal>) -> Answer {
+    let spawner = spawner?;
     let host = Host::current()?;
     let mut operator = Operator::of_server(args.policy.into_policy(&host)?, &host);
     let warm = WarmRunner::for_latency(spawner, host)?;
