@@ -99,7 +99,7 @@ impl Meter {
             || (processes == Some(Mechanism::Rlimit) && self.limits.max_processes.is_some())
     }
 
-    /// The kernel tries the rlimit first, and a cgroup counts only the refusals that are its own.
+    /// The kernel tries the rlimit first, and a cgroup does not count the rlimit's refusals.
     pub fn process_rlimit(&self) -> u64 {
         let in_cgroup = matches!(self.mechanisms.processes, Some(Mechanism::CgroupV1 | Mechanism::CgroupV2));
         self.limits.processes() + u64::from(in_cgroup)

@@ -4,6 +4,8 @@ Every hog is bounded by itself too, in case a limit fails.
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -122,3 +124,53 @@ def test_cgroups_lie_beneath_the_callers_and_a_killed_runs_are_removed_later(roo
     mechanism = limited(root, "true", "-m", "100M")[2]["mechanisms"]["memory"]
     assert mechanism == "sampling" or not cgroups_of(th.pid)
     assert bool(made) == mechanism.startswith("cgroup")
+
+
+@pytest.mark.parametrize("limit", ["1", "1K", "100K"])
+def test_a_limit_that_nothing_fits_in_is_out_of_memory(user: User, limit: str) -> None:
+    code, _, execution = limited(user, "sleep 20", "-m", limit)
+    assert (code, execution["status"], execution["limitHit"]) == (137, "out-of-memory", "memory")
+
+
+@contextmanager
+def outer_cgroup(root: User, controller: str, settings: dict[str, str]) -> Iterator[list[str]]:
+    """A launcher that puts `th` in a group with those of the settings that its version has."""
+    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    own = [f"{controller}{path}" for _, names, path in lines if controller in names.split(",")]
+    group = Path("/sys/fs/cgroup", *own, f"{root.top.name}.scope")
+    group.mkdir()
+    try:
+        for name in settings.keys() & {file.name for file in group.iterdir()}:
+            (group / name).write_text(settings[name])
+        yield ["sh", "-ec", f'echo 0 > {group}/cgroup.procs; exec "$@"', "-"]
+    finally:
+        wait_until(lambda: not any(file.read_text() for file in group.rglob("cgroup.procs")))
+        for file in sorted(group.rglob("cgroup.procs"), key=lambda file: -len(file.parts)):
+            file.parent.rmdir()
+
+
+def execution_under(launcher: list[str], root: User, flag: str, script: str) -> dict[str, Any]:
+    root.call(*launcher, root.binary, "run", flag, "--timeout=100s", "--", "bash", "-c", script)
+    return root.receipt()["execution"]
+
+
+def test_a_memory_limit_above_the_jobs_is_not_blamed_on_the_job(root: User) -> None:
+    settings = {"memory.max": "100M", "memory.limit_in_bytes": "100M"}
+    with outer_cgroup(root, "memory", settings | {"memory.swap.max": "0", "memory.swappiness": "0"}) as outer:
+        execution = execution_under(outer, root, "--memory=1G", hog(200))
+    assert (execution["status"], execution.get("limitHit")) == ("error", None)
+    assert "the cgroup that th is in, ran out of memory" in execution["reason"]
+
+
+def test_a_process_limit_above_the_jobs_is_not_blamed_on_the_job(root: User) -> None:
+    script = python(FORKS.replace("print(made)", "assert 0 < made < 20"))
+    with outer_cgroup(root, "pids", {"pids.max": "20"}) as outer:
+        execution = execution_under(outer, root, "--max-processes=100", script)
+    assert (execution["status"], execution.get("limitHit")) == ("passed", None)
+    assert execution["mechanisms"]["processes"].startswith("cgroup")
+
+
+def test_a_job_is_killed_at_its_limit_where_the_caller_would_wait(root: User) -> None:
+    with outer_cgroup(root, "memory", {"memory.oom_control": "1"}) as outer:
+        execution = execution_under(outer, root, "--memory=50M", hog(100))
+    assert execution["status"] == "out-of-memory" and execution["mechanisms"]["memory"].startswith("cgroup")

@@ -1,7 +1,7 @@
 //! Cgroups for one job, made only beneath the caller's own and removed afterwards.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,6 +13,8 @@ use crate::Mechanism::{self, CgroupV1, CgroupV2};
 
 const HIERARCHIES: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "th-job-";
+/// The job confines itself within its cgroup, and that must fit. No charge that kills is larger.
+const LEAST_MEMORY: u64 = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Controller {
@@ -66,16 +68,29 @@ impl Cgroups {
     pub fn read(&self, usage: &mut Usage) -> io::Result<()> {
         for (controller, version, folder) in &self.meters {
             let number = |file, key| number(&folder.join(file), key);
-            match (controller, version) {
-                (Controller::Memory(_), CgroupV1) => {
-                    usage.out_of_memory = number("memory.oom_control", "oom_kill ")? > 0;
-                    usage.peak_memory_bytes = number("memory.max_usage_in_bytes", "")?;
+            // The counts of kills and refusals include those for a limit above the job's. The peak tells whose.
+            match (*controller, version) {
+                (Controller::Memory(limit), _) => {
+                    let [events, peak] = match version {
+                        CgroupV1 => ["memory.oom_control", "memory.max_usage_in_bytes"],
+                        _ => ["memory.events", "memory.peak"],
+                    };
+                    let (killed, peak) = (number(events, "oom_kill ")? > 0, number(peak, "")?);
+                    usage.peak_memory_bytes = peak;
+                    usage.out_of_memory = if limit < LEAST_MEMORY {
+                        peak > limit
+                    } else {
+                        killed && peak + LEAST_MEMORY > limit
+                    };
+                    if killed && !usage.out_of_memory {
+                        usage.fault = Some("the host, or the cgroup that th is in, ran out of memory before the job reached its limit. Give th more".to_owned());
+                    }
                 }
-                (Controller::Memory(_), _) => {
-                    usage.out_of_memory = number("memory.events", "oom_kill ")? > 0;
-                    usage.peak_memory_bytes = number("memory.peak", "")?;
+                (Controller::Processes(limit), _) => {
+                    // Before Linux 6.1 there is no peak.
+                    usage.refused_a_process = number("pids.events", "max ")? > 0
+                        && number("pids.peak", "").unwrap_or(limit) >= limit
                 }
-                (Controller::Processes(_), _) => usage.refused_a_process = number("pids.events", "max ")? > 0,
                 (Controller::CpuTime, CgroupV1) => {
                     usage.cpu_time_ms = number("cpuacct.usage", "")? / 1_000_000
                 }
@@ -116,24 +131,21 @@ fn callers_cgroup(controller: Controller) -> Option<(Mechanism, PathBuf)> {
 
 fn configure(folder: &Path, controller: Controller, version: Mechanism) -> io::Result<()> {
     let set = |file, value: u64| {
-        File::options()
-            .write(true)
-            .open(folder.join(file))
-            .and_then(|mut file| io::Write::write_all(&mut file, value.to_string().as_bytes()))
+        File::options().write(true).open(folder.join(file))?.write_all(value.to_string().as_bytes())
     };
     // Without swap accounting the file is absent.
-    let set_swap = |file, value| {
-        set(file, value)
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-    };
+    let set_swap = |file, value| if folder.join(file).try_exists()? { set(file, value) } else { Ok(()) };
     match (controller, version) {
         (Controller::Memory(bytes), CgroupV1) => {
-            set("memory.limit_in_bytes", bytes)?;
-            set("memory.swappiness", 0)?;
-            set_swap("memory.memsw.limit_in_bytes", bytes)
+            set("memory.limit_in_bytes", bytes.max(LEAST_MEMORY))?;
+            // Both are inherited. With the killer off, a job would wait at its limit for ever.
+            set("memory.oom_control", 0).and(set("memory.swappiness", 0))?;
+            set_swap("memory.memsw.limit_in_bytes", bytes.max(LEAST_MEMORY))
         }
         (Controller::Memory(bytes), _) => {
-            set("memory.max", bytes).and_then(|()| set_swap("memory.swap.max", 0))
+            // Before Linux 5.19 there is no peak, so memory is sampled.
+            number(&folder.join("memory.peak"), "")?;
+            set("memory.max", bytes.max(LEAST_MEMORY)).and(set_swap("memory.swap.max", 0))
         }
         (Controller::Processes(count), _) => set("pids.max", count),
         (Controller::CpuTime, _) => Ok(()),
