@@ -7,7 +7,7 @@ use th_policy::{Host, Limits, Policy, Request, Site, View};
 use th_probes::{Boundary, NetworkAccess, Provider};
 
 use crate::blueprint::Parcel;
-use crate::failure::{During, Failure, Setback, Stage};
+use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
 use crate::limits::Meter;
 use crate::obstacle::{Cause, Obstacle};
@@ -65,7 +65,8 @@ pub enum Health {
 pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy::Error> {
     // With a waiver the set-up goes on past a failed check, so one fault does not mask the next.
     let policy = Policy { allow_degraded: true, ..Policy::default() };
-    let view = View::resolve(&Request { site: Site::Bare, policy, ..Request::default() }, host)?;
+    let request = Request { policy, ..Request::default() };
+    let view = View::resolve(&Request { site: Site::Bare, ..request.clone() }, host)?;
     let limits = Limits::default();
     let measure = |built: Result<Sandbox, Setback>| Ok(built?.attested()?.measure()?);
 
@@ -81,6 +82,16 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
         }
         Err(_) => Step::not_tried("attestation"),
     });
+    // What a workspace holds can refuse a run that the host allows. The home folder is never one.
+    let workspace = View::resolve(&request, host);
+    if measured.is_ok() && !matches!(workspace, Err(th_policy::Error::ImplicitWorkspace(_))) {
+        let built = workspace
+            .map_err(|error| Refusal::new(error.to_string()))
+            .and_then(|view| Blank::start(spawner).build(&view, &limits, Wiring::Captured));
+        measured = built.and_then(Sandbox::measure).map_err(Setback::from);
+        let works = || Step::new("workspace", Health::Ok, "a sandbox can be built around this folder");
+        steps.push(measured.as_ref().map_or_else(|setback| Step::failed("workspace", setback), |_| works()));
+    }
     steps.push(cgroup_step());
 
     let boundary = measured.ok();
@@ -115,9 +126,14 @@ impl Step {
         Self::new(name, Health::NotTried, "an earlier step failed")
     }
 
-    fn failed(name: &'static str, failure: &Failure) -> Self {
-        let cause = Obstacle::behind(failure).map(|obstacle| obstacle.cause);
-        Self { cause, fix: Some(failure.fix()), ..Self::new(name, Health::Failed, failure.problem()) }
+    fn failed(name: &'static str, setback: &Setback) -> Self {
+        let (reason, obstacle) = match setback {
+            Setback::Failed(failure) => (failure.to_string(), Obstacle::behind(failure)),
+            Setback::Refused(refusal) => (refusal.reason.clone(), None),
+        };
+        let (problem, fix) = reason.rsplit_once(". Fix: ").unzip();
+        let step = Self::new(name, Health::Failed, problem.unwrap_or(&reason));
+        Self { cause: obstacle.map(|obstacle| obstacle.cause), fix: fix.map(str::to_owned), ..step }
     }
 }
 
@@ -136,10 +152,7 @@ fn set_up_steps(setback: Option<&Setback>) -> Vec<Step> {
     };
     let step = |(index, (name, shows)): (usize, (&'static str, &str))| match setback {
         _ if index < failed_at => Step::new(name, Health::Ok, shows),
-        Some(Setback::Failed(failure)) if index == failed_at => Step::failed(name, failure),
-        Some(Setback::Refused(refusal)) if index == failed_at => {
-            Step::new(name, Health::Failed, &refusal.reason)
-        }
+        Some(setback) if index == failed_at => Step::failed(name, setback),
         _ => Step::not_tried(name),
     };
     SET_UP.into_iter().enumerate().map(step).collect()
@@ -152,7 +165,7 @@ fn landlock_step(abi: &Result<u32, Failure>) -> Step {
             ..Step::new("landlock", Health::Limited, "ABI 1: renames between folders fail")
         },
         Ok(abi) => Step::new("landlock", Health::Ok, format!("ABI {abi}")),
-        Err(failure) => Step::failed("landlock", failure),
+        Err(failure) => Step::failed("landlock", &failure.clone().into()),
     }
 }
 
@@ -160,8 +173,7 @@ fn attestation_step(name: &'static str, measured: &Result<Boundary, Setback>) ->
     match measured.as_ref().map(Boundary::failures) {
         Ok(None) => Step::new(name, Health::Ok, "every check passes"),
         Ok(Some(failures)) => Step::new(name, Health::Failed, failures),
-        Err(Setback::Failed(failure)) => Step::failed(name, failure),
-        Err(Setback::Refused(refusal)) => Step::new(name, Health::Failed, &refusal.reason),
+        Err(setback) => Step::failed(name, setback),
     }
 }
 

@@ -139,9 +139,20 @@ def test_home_and_tmpdir_are_private_and_removed(container: Container) -> None:
     ok(container.job(f"{semaphore}; touch /tmp/shared", "--rw=/dev/shm", "--rw=/tmp"))
 
 
+def test_flags_bring_back_semaphores_and_the_list_of_interfaces(container: Container) -> None:
+    script = (
+        "python3 -c 'import multiprocessing, socket; multiprocessing.Lock(); print(socket.if_nameindex())'"
+    )
+    assert container.job(script, "--rw=/dev/shm").returncode == 1
+    assert "'lo'" in ok(container.job(script, "--rw=/dev/shm", "--share-loopback"))
+
+
 def test_what_cannot_be_hidden_refuses_the_run(container: Container) -> None:
     container.sh("echo secret > .env; mkdir private")
     assert_refuses(container, "naming it with --ro")
+    doctor = container.call("th", "doctor")
+    assert (doctor.returncode, "/workspace/.env" in doctor.stdout) == (1, True)
+    assert "Fix: move it out" in doctor.stdout and "th run refuses" in doctor.stdout
     assert ok(container.job("cat .env", "--ro=.env")) == "secret\n"
     done = container.job("true", "--ro=.env", "--hide=private")
     assert (done.returncode, "drop the --hide" in done.stderr) == (125, True)
@@ -184,7 +195,7 @@ def test_no_process_survives_and_no_stranger_is_touched(container: Container) ->
 
 
 def test_a_lost_init_loses_the_claim(container: Container) -> None:
-    script = "th run -- sh -c 'echo $PPID > up; sleep 1' & read init < up; kill -9 $init; wait $! || echo $?"
+    script = "th run -- sh -c 'echo $PPID > up; sleep 60' & read init < up; kill -9 $init; wait $! || echo $?"
     assert container.sh(f"mkfifo up; {script}") == "125\n"
     assert container.receipt()["networkAccess"] == "unknown"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import Done, User, ok
+from harness import CHECKOUT, Done, User, ok
 
 
 @dataclass
@@ -151,6 +151,15 @@ for attempt in (os.truncate, lambda path, _: os.open(path, os.O_TRUNC)):
     assert "signals" in rule_names(ordinary.receipt())
 
 
+def test_the_doctor_tries_the_workspace_too(ordinary: User) -> None:
+    ordinary.write(".env", "secret")
+    assert step(Host().doctor(ordinary)[1], "workspace")["status"] == "ok"
+    examination = MASKED_PROC.doctor(ordinary)[1]
+    assert (examination["canDegrade"], "--ro" in step(examination, "workspace")["fix"]) == (False, True)
+    # The home folder is no workspace, so there the host alone is examined.
+    assert "workspace" not in ok(ordinary.th("doctor", cwd=ordinary.home))
+
+
 def test_no_cgroup_is_a_limitation_with_advice(ordinary: User) -> None:
     code, examination = Host("mount -t tmpfs mock /sys/fs/cgroup").doctor(ordinary)
     found = step(examination, "cgroup")
@@ -165,21 +174,44 @@ def test_th_inside_th(user: User) -> None:
 
 
 def test_fix_shows_and_installs_the_profile(ordinary: User) -> None:
-    root, profile = ordinary.outside, ordinary.outside / "etc/apparmor.d/th"
+    root, profiles = ordinary.outside, ordinary.outside / "etc/apparmor.d"
     assert "Nothing to install" in ok(ordinary.th("doctor", "--fix", "--root", root))
     assert not list(root.iterdir())
 
-    ordinary.write(profile.parent / "abi/4.0", "")
-    profile.parent.chmod(0o555)
+    ordinary.write(profiles / "abi/4.0", "")
+    profiles.chmod(0o555)
     done = ordinary.th("doctor", "--fix", "--root", root)
-    assert (done.returncode, "with sudo" in done.stderr, profile.exists()) == (1, True, False)
+    assert (done.returncode, "with sudo" in done.stderr, list(profiles.glob("th*"))) == (1, True, [])
 
-    profile.parent.chmod(0o755)
+    profiles.chmod(0o755)
     shown = ok(ordinary.th("doctor", "--fix", "--root", root))
-    assert f'profile th "{ordinary.binary}" flags=(unconfined) {{\n  userns,' in profile.read_text()
+    [profile] = profiles.glob("th*")
+    assert (
+        f'profile {profile.name} "{ordinary.binary}" flags=(unconfined) {{\n  userns,' in profile.read_text()
+    )
     assert all(line in shown for line in profile.read_text().splitlines())
     assert "any program in its place" in shown
     assert json.loads(ok(ordinary.th("doctor", "--fix", "--json", "--root", root)))["installed"]
+
+
+def test_fix_gives_each_copy_one_profile_and_leaves_the_others(ordinary: User) -> None:
+    profiles = ordinary.write(ordinary.outside / "etc/apparmor.d/abi/4.0", "").parents[1]
+    packaged = (CHECKOUT / "supervisor/src/doctor/apparmor.profile").read_text()
+    ordinary.write(profiles / "th", packaged)
+    ordinary.sh(f"cp {ordinary.binary} second; cp second third")
+
+    def attachments(*copies: Path) -> list[str]:
+        for copy in copies:
+            ok(ordinary.call(copy, "doctor", "--fix", "--root", ordinary.outside))
+        return sorted(profile.read_text().split('"')[1] for profile in profiles.glob("th*"))
+
+    second, third = ordinary.workspace / "second", ordinary.workspace / "third"
+    expected = sorted(["/usr/bin/th", str(ordinary.binary), str(second)])
+    assert attachments(ordinary.binary, second, second) == expected
+    assert (profiles / "th").read_text() == packaged
+    # Of two profiles for one path, AppArmor would attach neither.
+    ordinary.write(profiles / "th", packaged.replace("/usr/bin/th", str(third)))
+    assert attachments(third).count(str(third)) == 1
 
 
 def test_fix_refuses_a_path_that_apparmor_would_read_as_a_pattern(ordinary: User) -> None:
@@ -187,4 +219,4 @@ def test_fix_refuses_a_path_that_apparmor_would_read_as_a_pattern(ordinary: User
     ordinary.sh(f"cp {shlex.quote(str(ordinary.binary))} '**'")
     done = ordinary.call(ordinary.workspace / "**", "doctor", "--fix", "--root", ordinary.outside)
     assert (done.returncode, "pattern" in done.stderr) == (2, True)
-    assert not (ordinary.outside / "etc/apparmor.d/th").exists()
+    assert not list(ordinary.outside.glob("etc/apparmor.d/th*"))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::failure::Refusal;
 use crate::obstacle::apparmor_restricts;
@@ -43,9 +44,14 @@ impl Installation {
         })?;
         let is_roots =
             |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
+        // Each path has one profile: a name holds only one, and of two for one path neither attaches.
+        let has_plain_name = path == PACKAGED_BINARY
+            || fs::read_to_string(folder.join("th")).is_ok_and(|text| text.contains(&format!("\"{path}\"")));
+        let suffix =
+            if has_plain_name { "" } else { &format!("-{}", hex::encode(&Sha256::digest(path)[..6])) };
         Ok(Some(Self {
-            file: folder.join("th"),
-            profile: PROFILE.replace(PACKAGED_BINARY, path),
+            file: folder.join(format!("th{suffix}")),
+            profile: PROFILE.replace(&format!(" \"{PACKAGED_BINARY}\""), &format!("{suffix} \"{path}\"")),
             loader: root.is_none().then_some(PARSER),
             replaceable: !binary.ancestors().all(is_roots),
         }))
