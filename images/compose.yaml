@@ -25,6 +25,8 @@ x-hardened: &hardened
 x-offline: &offline
   <<: *hardened
   network_mode: none
+  # With no network, Docker leaves the name that it makes up out of /etc/hosts.
+  hostname: localhost
 
 services:
   truth-harness:

@@ -18,6 +18,7 @@ def test_the_image_has_the_user_folder_and_variables(image: str) -> None:
 def test_the_service_is_hardened_and_offline(compose: Compose, mounted: Path) -> None:
     script = (
         "grep -E '^(CapBnd|NoNewPrivs)' /proc/self/status; ls /sys/class/net; touch made;"
+        "th run -- getent -s files hosts $(uname -n) > /dev/null;"
         "cat /sys/fs/cgroup/pids.max 2> /dev/null || cat /sys/fs/cgroup/pids/pids.max"
     )
     seen = ok(compose("run", "--rm", "-T", "truth-harness", "sh", "-ec", script, workspace=mounted)).split()
