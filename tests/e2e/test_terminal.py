@@ -47,10 +47,13 @@ def terminal(user: User) -> Iterator[Terminal]:
 
 
 def test_the_job_has_a_terminal_with_its_size_and_ctrl_c(terminal: Terminal) -> None:
-    script = 'trap "stty size" WINCH; tty; stty size < /dev/tty; while sleep 0.05; do :; done'
-    # Left alone, bash forgets an interrupt that comes just as its child exits.
-    script = f'trap "trap - INT; kill -INT $$" INT; {script}'
-    terminal.enter(f"stty -g > before; th run bash -c '{script}'", then="40 120")
+    # Not a shell: bash can forget an interrupt that comes just as its child exits, even with a trap.
+    script = """import os, signal as s, subprocess
+s.signal(s.SIGINT, s.SIG_DFL); s.pthread_sigmask(s.SIG_BLOCK, [s.SIGWINCH])
+subprocess.run("tty; stty size < /dev/tty", shell=True)
+while s.sigwait([s.SIGWINCH]): print(*reversed(os.get_terminal_size()))"""
+    terminal.user.write("job.py", script)
+    terminal.enter("stty -g > before; th run python3 job.py", then="40 120")
     terminal.see("/dev/pts/0")
     terminal.tmux("resize-window", "-x", "100", "-y", "30")
     terminal.see("30 100")
