@@ -30,6 +30,22 @@ fn only_two_opinions_of_equal_are_cross_checked() {
 }
 
 #[test]
+fn without_a_second_opinion_only_a_computed_result_has_a_label() {
+    let missing = || Err(Stop::Unavailable(String::new()));
+    assert_eq!(trust(reply(Opinion::Equal), missing(), true), Trust::ExactComputed);
+    assert_eq!(trust(reply(Opinion::Equal), missing(), false), Trust::Unverified);
+    assert_eq!(trust(reply(Opinion::Equal), Err(Stop::Limit(String::new())), true), Trust::Unverified);
+    let asked = judge(
+        reply(Opinion::Equal),
+        Engine::Maxima,
+        Ok(reply(Opinion::Question)),
+        true,
+        &Variables::default(),
+    );
+    assert!(matches!(asked, Err(Stop::Broken(message)) if message.starts_with("Maxima asked")));
+}
+
+#[test]
 fn mangled_output_says_equal_only_in_a_whole_reply_after_the_version() {
     let samples = ["equal", "undecided"]
         .map(|word| format!("loading\nth-version 1\nth-reply {{\"verdict\": \"{word}\"}}\n"));

@@ -26,6 +26,47 @@ fn verdict(question: &ProofQuestion, file: &str, diagnostics: &str, output: &str
 }
 
 #[test]
+fn a_named_proof_needs_standard_axioms_and_the_statement_asked_for() {
+    let sound = report(&["a"], "propext");
+    for (statement, output, expected) in [
+        (None, sound.clone(), "kernel accepted a"),
+        (None, report(&["a"], "sorryAx"), "a rests on `sorry`"),
+        (None, report(&["a"], "mine"), "a rests on the axiom mine"),
+        (None, report(&[], "propext"), "no proof with the full name a"),
+        (Some("True"), sound.clone() + "{\"same\":true}", "kernel accepted a"),
+        (Some("True"), sound.clone() + "{\"same\":false}", MISSTATED),
+        (Some("True"), sound.clone() + "{\"problem\":\"x\"}", "cannot read the statement"),
+        (Some("True"), sound, "was not compared"),
+    ] {
+        let verdict = verdict(&question(Some("a"), statement), "", "", &output).unwrap();
+        assert!(verdict.message.contains(expected), "{verdict:?}");
+        assert_eq!(verdict.trust() == Trust::Proved, expected.contains("accepted"));
+    }
+    assert!(Judged::read("{\"problem\":\"refused\"}").is_some_and(|judged| judged.kernel.is_err()));
+}
+
+#[test]
+fn a_whole_file_needs_each_theorem_that_a_reader_sees() {
+    for (file, diagnostics, compiled, expected) in [
+        ("theorem a theorem B.a", "declaration uses x\nsorry", &["a", "B.a", "made"][..], "accepted all 2"),
+        ("theorem a theorem B.a", "", &["a"], "B.a never reached"),
+        ("theorem a", "", &["made"], "a never reached"),
+        ("def a", "", &["made"], "states no theorem"),
+        ("theorem a #exit", "", &["a"], "`#exit`"),
+        ("theorem a", "using 'exit' to interrupt Lean", &["a"], "`#exit`"),
+        ("theorem a", "declaration uses 'sorry'", &["a"], "uses `sorry`"),
+    ] {
+        let verdict =
+            verdict(&question(None, None), file, diagnostics, &report(compiled, "propext")).unwrap();
+        assert!(verdict.message.contains(expected), "{verdict:?}");
+        assert_eq!(verdict.trust() == Trust::Proved, expected.contains("accepted"));
+    }
+    let output = report(&["a", "made"], "propext") + "{\"same\":true}\n{\"same\":false}";
+    let trust = |file| verdict(&question(None, Some("True")), file, "", &output).unwrap().trust();
+    assert_eq!((trust("theorem a"), trust("theorem made")), (Trust::Proved, Trust::Unverified));
+}
+
+#[test]
 fn a_mangled_report_proves_nothing_unless_it_still_says_all_that_a_proof_needs() {
     let samples = [("propext", true), ("sorryAx", true), ("propext", false)]
         .map(|(axiom, same)| format!("{}{{\"same\":{same}}}\n", report(&["a"], axiom)));

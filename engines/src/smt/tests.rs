@@ -27,6 +27,36 @@ fn solvers_that_disagree_earn_nothing_and_each_answer_is_kept() {
     }
 }
 
+#[test]
+fn an_answer_counts_only_if_the_file_and_the_caller_expect_no_other() {
+    for (file, expect, trust) in [
+        ("(set-info :status sat)(check-sat)", Some(Answer::Sat), Trust::SmtChecked),
+        ("(set-info :status unsat)(check-sat)", None, Trust::Unverified),
+        ("(check-sat)", Some(Answer::Unsat), Trust::Unverified),
+    ] {
+        assert_eq!(judged(file, &["sat\n//"], expect).0.trust(), trust, "{file}");
+    }
+}
+
+#[test]
+fn several_queries_are_counted_and_the_last_gives_the_status() {
+    let (verdict, _) = judged(&"(check-sat)".repeat(3), &["sat\n///sat\n///unsat\n//"], None);
+    assert_eq!(
+        (verdict.status, &*verdict.message),
+        (Status::Unsat, "Z3 answered all 3 queries: 2 sat, 1 unsat")
+    );
+}
+
+#[test]
+fn output_that_ends_early_gives_nothing_of_the_step_that_it_cut() {
+    let script = Script::new(b"(check-sat)", "m").unwrap();
+    let read = |output: &str| transcript::read(&script, &output.replace('/', "\nth-m\n"));
+    assert_eq!((read("\"Z3\"").name, read("/\"4\"").version), (None, None));
+    assert_eq!((read("///").error, read("////").error), (None, Some("no answer".into())));
+    assert_eq!(read("///sat/(model").replies[0].model, None);
+    assert_eq!(read("///sat/(error)/").replies[0].model, None);
+}
+
 fn commands(text: &[u8]) -> Vec<(&[u8], Vec<Token<'_>>)> {
     let mut commands = Commands::new(text);
     std::iter::from_fn(|| commands.read().unwrap()).map(|command| (command.name, command.arguments)).collect()

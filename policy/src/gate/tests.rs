@@ -1,3 +1,5 @@
+mod judging;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
@@ -52,6 +54,24 @@ fn no_options_before_a_subcommand_hide_it() {
             (0..4).map(|place| OPTIONS[choice / OPTIONS.len().pow(place) % OPTIONS.len()]).collect();
         let line = format!("git {} push", chosen.join(" "));
         assert_eq!(class(&line), Some(GitMutation), "{line}");
+    }
+}
+
+#[test]
+fn an_option_takes_a_value_only_where_it_can() {
+    for line in [
+        "npm --prefix=a run install",
+        "cargo --offline run add",
+        "yarn -s test",
+        "python3 -mpytest install",
+        "python3 ampip install",
+    ] {
+        assert_eq!(class(line), None, "{line}");
+    }
+    for line in
+        ["yarn -s", "npm --json false install", "npm --offline true i", "python3 -m pip.__main__ install"]
+    {
+        assert_eq!(class(line), Some(PackageMutation), "{line}");
     }
 }
 

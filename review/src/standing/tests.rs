@@ -128,3 +128,93 @@ fn a_proof_in_an_edited_project_counts_only_with_the_meaning_that_was_claimed() 
     assert_eq!(state(need, &[after("first")]), State::Stale);
     assert_eq!(state(proof(json!({"project": "."})), &[after("first")]), State::Stale);
 }
+
+#[test]
+fn only_a_check_of_that_very_question_with_its_label_counts() {
+    let elsewhere = json!({"source": {"path": "other", "sha256": ""}});
+    let unearned = json!({"trust": "exact-computed"});
+    let near_misses = [
+        (
+            smt as fn(Value) -> Value,
+            vec![
+                elsewhere.clone(),
+                unearned.clone(),
+                json!({"queries": []}),
+                json!({"queries": [{"line": 1, "status": "unknown"}]}),
+            ],
+        ),
+        (
+            algebra,
+            vec![
+                json!({"operation": "expand"}),
+                json!({"expression": "2"}),
+                json!({"result": "y"}),
+                json!({"variable": "y"}),
+                unearned.clone(),
+                json!({"status": "error"}),
+            ],
+        ),
+        (
+            proof,
+            vec![
+                elsewhere,
+                json!({"declaration": "other"}),
+                json!({"statement": "Q"}),
+                json!({"project": "."}),
+                unearned,
+                json!({"status": "error"}),
+            ],
+        ),
+    ];
+    for (question, changes) in near_misses {
+        assert_eq!(state(question(json!({})), &[passed(question(json!({})))]), State::Met);
+        for change in changes {
+            assert_eq!(
+                state(question(json!({})), &[passed(question(change.clone()))]),
+                State::Open,
+                "{change}"
+            );
+        }
+    }
+    let both = || smt(json!({"solver": "both"}));
+    assert_eq!(
+        [smt(json!({})), both()].map(|asked| state(both(), &[passed(asked)])),
+        [State::Open, State::Met]
+    );
+    let expanded = |variable| algebra(json!({"operation": "expand", "variable": variable}));
+    assert_eq!(state(expanded("x"), &[passed(expanded("y"))]), State::Met);
+    assert_eq!(state(proof(json!({"statement": null})), &[passed(proof(json!({})))]), State::Met);
+}
+
+#[test]
+fn after_an_edit_only_a_stated_theorem_of_unchanged_meaning_counts() {
+    let edited = |theorems| passed(proof(json!({"source": source("edited"), "theorems": theorems})));
+    let before = failed("rejected", proof(json!({"outdated": true})));
+    let of_the_library = json!([{"name": "goal", "statement": "P", "definitions": [], "meaning": "any"}]);
+    for (need, checks, expected) in [
+        (proof(json!({})), vec![before.clone(), edited(meaning("first"))], State::Met),
+        (proof(json!({})), vec![before.clone(), edited(meaning("weaker"))], State::Stale),
+        (proof(json!({})), vec![edited(of_the_library)], State::Met),
+        (proof(json!({})), vec![passed(proof(json!({"outdated": true})))], State::Stale),
+        (proof(json!({})), vec![before.clone()], State::Open),
+        (proof(json!({"statement": null})), vec![before, edited(meaning("first"))], State::Stale),
+        (smt(json!({})), vec![], State::Stale),
+    ] {
+        assert_eq!(standing("edited", &[need], &checks).state, expected, "{checks:?}");
+    }
+}
+
+#[test]
+fn a_claim_has_its_weakest_label_and_a_gap_for_each_need_that_falls_short() {
+    let needs = [proof(json!({})), algebra(json!({}))];
+    let unattested = passed(algebra(json!({"networkAccess": "unknown"})));
+    let met = standing("claimed", &needs, &[passed(proof(json!({}))), unattested]);
+    assert_eq!((met.label, met.gaps(false).count()), (Label::CrossChecked, 0));
+    assert!(matches!(&Vec::from_iter(met.gaps(true))[..], [gap] if gap.detail.contains("integrate")));
+    assert!(met.needs.iter().all(|need| need.command.is_some()));
+
+    let rejected =
+        standing("claimed", &needs, &[failed("rejected", proof(json!({}))), passed(algebra(json!({})))]);
+    assert_eq!((rejected.label, rejected.needs[0].label), (Label::Unverified, Label::Unverified));
+    assert_eq!(Vec::from_iter(rejected.gaps(false).map(|gap| gap.kind)), [GapKind::Rejected]);
+}
