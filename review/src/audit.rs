@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use th_engines::{CaseStatus, Engine, Question, Trust as Label};
 use th_probes::NetworkAccess;
 
-use crate::claim::{command, describe};
+use crate::question::{command, describe};
 use crate::review::{Signed, StoredCheck};
 use crate::{Gap, GapKind, Review, Standing};
 

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use th_engines::{Cas, Error, Project, Question, Solver, Source, SourceId};
-use th_evidence::{Predicate, Receipt, Store, Workspace, text};
+use th_engines::{Call, Checker, Error, Project, Question, Source, SourceId};
+use th_evidence::{Predicate, Receipt, Store, Workspace};
+
+use crate::{NeedStanding, Review, Standing, State};
 
 const MAX_STATEMENT_CHARACTERS: usize = 10_000;
 const MAX_NEEDS: usize = 64;
@@ -100,67 +102,25 @@ impl Need {
     }
 }
 
-/// The question in words.
-pub(crate) fn describe(question: &Question, path: &str) -> String {
-    match question {
-        Question::Smt(smt) => {
-            smt.expect.map_or(format!("{path} has an answer"), |answer| format!("{path} is {answer}"))
+impl Review<'_> {
+    /// Puts each question that is not met to its engine, and stores the receipts. Open a new
+    /// review to see them.
+    pub fn check_needs(
+        &self,
+        standings: &[Standing],
+        checker: &Checker,
+        timeout_ms: Option<u64>,
+    ) -> Result<(), Error> {
+        let call = Call { workspace: Some(self.workspace.path().to_owned()), timeout_ms, ..Call::default() };
+        let mut asked = Vec::new();
+        for NeedStanding { need, state, command, .. } in standings.iter().flat_map(|standing| &standing.needs)
+        {
+            let is_there = need.source.is_none() || self.workspace.folder().file(need.path()).is_ok();
+            if *state != State::Met && command.is_some() && is_there && !asked.contains(&need) {
+                self.workspace.publish(&checker.put(need.question.clone(), need.path(), &call)?.receipt)?;
+                asked.push(need);
+            }
         }
-        Question::Cas(algebra) => {
-            let variable = algebra.variable.as_ref().filter(|_| algebra.operation.is_calculus());
-            let variable = variable.map(|name| format!(" in {name}")).unwrap_or_default();
-            format!(
-                "{} {}{variable} gives {}",
-                algebra.operation,
-                algebra.expression,
-                algebra.result.as_deref().unwrap_or("a result")
-            )
-        }
-        Question::Proof(proof) => {
-            let statement =
-                proof.statement.as_ref().map(|statement| format!(" : {statement}")).unwrap_or_default();
-            format!("{path} proves {}{statement}", proof.declaration.as_deref().unwrap_or("all its theorems"))
-        }
+        Ok(())
     }
-}
-
-/// The command that puts the question and stores its receipt, from the top of the workspace.
-pub(crate) fn command(question: &Question, path: &str) -> String {
-    let file = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
-    let (start, options) = match question {
-        Question::Smt(smt) => (
-            vec!["smt", "check", &file],
-            vec![
-                ("backend", (smt.solver != Solver::Z3).then(|| smt.solver.to_string())),
-                ("expect", smt.expect.map(|answer| answer.to_string())),
-            ],
-        ),
-        Question::Cas(algebra) => (
-            vec!["cas", "check"],
-            vec![
-                ("operation", Some(algebra.operation.to_string())),
-                ("expression", Some(algebra.expression.clone())),
-                ("result", algebra.result.clone()),
-                ("variable", algebra.variable.clone().filter(|_| algebra.operation.is_calculus())),
-                ("backend", (algebra.cas != Cas::Maxima).then(|| algebra.cas.to_string())),
-            ],
-        ),
-        Question::Proof(proof) => (
-            vec!["proof", "check", &file],
-            vec![
-                ("declaration", proof.declaration.clone()),
-                ("statement", proof.statement.clone()),
-                ("project", proof.project.clone()),
-            ],
-        ),
-    };
-    let mut words: Vec<_> = ["th"].into_iter().chain(start).map(String::from).collect();
-    for (flag, value) in options {
-        match value {
-            Some(value) if value.starts_with('-') => words.push(format!("--{flag}={value}")),
-            Some(value) => words.extend([format!("--{flag}"), value]),
-            None => {}
-        }
-    }
-    text::command(words) + " --write"
 }

@@ -8,6 +8,7 @@ mod audit;
 mod claim;
 mod gap;
 mod pack;
+mod question;
 mod repair;
 mod replay;
 mod report;

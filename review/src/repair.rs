@@ -2,7 +2,7 @@
 
 use th_engines::{Check, MISSTATED, ProofQuestion, Question, Status, Theorem, Trust as Label};
 
-use crate::claim::{command, describe};
+use crate::question::{command, describe};
 use crate::review::StoredCheck;
 use crate::standing::same_text;
 use crate::{Gap, GapKind, Review};

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 use th_engines::{
-    Answer, Call, Check, Checker, Error, Opinion, Question, Solver, Source, SourceId, Status, Theorem,
-    Trust as Label,
+    Answer, Check, Opinion, Question, Solver, Source, SourceId, Status, Theorem, Trust as Label,
 };
 use th_probes::NetworkAccess;
 
-use crate::claim::{command, describe};
+use crate::question::{command, describe};
 use crate::review::{Signed, StoredCheck};
 use crate::{Claim, Gap, GapKind, Need, Review};
 
@@ -81,27 +80,6 @@ impl Review<'_> {
             ))
         };
         self.claims.iter().find(|claim| claim.id == id).map(|claim| self.standing(claim)).ok_or_else(missing)
-    }
-
-    /// Puts each question that is not met to its engine, and stores the receipts. Open a new
-    /// review to see them.
-    pub fn check_needs(
-        &self,
-        standings: &[Standing],
-        checker: &Checker,
-        timeout_ms: Option<u64>,
-    ) -> Result<(), Error> {
-        let call = Call { workspace: Some(self.workspace.path().to_owned()), timeout_ms, ..Call::default() };
-        let mut asked = Vec::new();
-        for NeedStanding { need, state, command, .. } in standings.iter().flat_map(|standing| &standing.needs)
-        {
-            let is_there = need.source.is_none() || self.workspace.folder().file(need.path()).is_ok();
-            if *state != State::Met && command.is_some() && is_there && !asked.contains(&need) {
-                self.workspace.publish(&checker.put(need.question.clone(), need.path(), &call)?.receipt)?;
-                asked.push(need);
-            }
-        }
-        Ok(())
     }
 
     fn standing(&self, claim: &Signed<Claim>) -> Standing {

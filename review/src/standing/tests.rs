@@ -206,6 +206,10 @@ fn after_an_edit_only_a_stated_theorem_of_unchanged_meaning_counts() {
 
 #[test]
 fn a_claim_has_its_weakest_label_and_a_gap_for_each_need_that_falls_short() {
+    for (need, label) in [(smt(json!({})), Label::SmtChecked), (proof(json!({})), Label::Proved)] {
+        let checks = [passed(need.clone())];
+        assert_eq!(standing("claimed", &[need], &checks).label, label);
+    }
     let needs = [proof(json!({})), algebra(json!({}))];
     let unattested = passed(algebra(json!({"networkAccess": "unknown"})));
     let met = standing("claimed", &needs, &[passed(proof(json!({}))), unattested]);
