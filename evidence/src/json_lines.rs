@@ -78,6 +78,8 @@ impl Line {
                 error.to_string().replace(" at line 1 column ", " at column ").chars().take(500).collect();
             if error.is_data() {
                 field.map_or(cause.clone(), |field| format!("`{field:.200}`: {cause}"))
+            } else if text.contains("}\r{") {
+                "the lines end in a lone carriage return. Save the file with LF or CRLF line endings".into()
             } else {
                 format!("the line is not valid JSON: {cause}. Give one whole object a line")
             }

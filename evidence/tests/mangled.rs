@@ -66,8 +66,10 @@ fn a_mangled_ledger_verifies_only_as_the_start_of_what_was_signed() {
     mangle::each(300, &[&ledger], &words, |ledger| {
         let Some(ids) = signer.verified(ledger) else { return };
         verified += 1;
-        let signed = signer.receipts.iter().map(Receipt::id);
-        assert!(ids.len() <= 3 && ids.iter().rev().zip(signed).all(|(id, signed)| id == signed), "{ids:?}");
+        // The reader passes over a line that starts with a byte-order mark.
+        let unread = usize::from(ledger.starts_with("\u{feff}{".as_bytes()));
+        let signed = signer.receipts.each_ref().map(Receipt::id);
+        assert!(ids.iter().rev().eq(&signed[unread..][..ids.len()]), "{ids:?}");
     });
     assert!(verified > 3, "{verified}");
 }
@@ -118,4 +120,10 @@ fn a_mangled_line_is_read_as_json_reads_it_or_refused() {
         }
     });
     assert!(read > 1000, "{read}");
+}
+
+#[test]
+fn lines_that_end_in_a_carriage_return_are_refused_with_the_fix() {
+    let line = JsonLines::new(&b"{}\r{}\r"[..]).next().unwrap().unwrap();
+    assert!(line.parse::<Value>().unwrap_err().contains("LF or CRLF"));
 }

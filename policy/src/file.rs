@@ -41,6 +41,12 @@ fn parse(text: &str) -> Result<Policy, String> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(start).filter(|byte| *byte == b'\n').count();
+        let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
+        let before_any_string =
+            text.lines().nth(line - 1).and_then(|line| line.split(['"', '\'', '#']).next());
+        if before_any_string.is_some_and(|part| part.contains(is_odd_space)) {
+            return format!("line {line}: it has a no-break space or its like. Type a plain space");
+        }
         // The line itself is not quoted: it may set a secret, and this text goes into a receipt.
         match error.message().strip_prefix("unknown field `").and_then(|rest| rest.split_once('`')) {
             Some((key, _)) => {
@@ -90,6 +96,14 @@ mod tests {
             parse("env = \"TOKEN=hunter2\"").unwrap_err(),
             "line 1: expected a list, such as [\"a\", \"b\"]"
         );
+    }
+
+    #[test]
+    fn a_pasted_no_break_space_is_named() {
+        assert!(
+            parse("\ntimeout =\u{a0}\"30s\"").unwrap_err().starts_with("line 2: it has a no-break space")
+        );
+        assert!(parse("timout = 1 #\u{a0}").unwrap_err().contains("unknown key"));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::job::{Job, Stop};
 use crate::session::Session;
 
 #[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Reply {
     pub verdict: Opinion,
     #[serde(default)]

@@ -50,6 +50,8 @@ fn mangled_output_says_equal_only_in_a_whole_reply_after_the_version() {
     let samples = ["equal", "undecided"]
         .map(|word| format!("loading\nth-version 1\nth-reply {{\"verdict\": \"{word}\"}}\n"));
     let words = ["th-reply ", "th-version 2\n", "equal", "\"verdict\": \"equal\",", "th-reply [\"equal\"]\n"];
+    let two_verdicts = r#"th-reply {"verdict": "equal", "verdct": "undecided"}"#;
+    assert!(engines::read(&format!("th-version 1\n{two_verdicts}")).unwrap().1.is_none());
     let mut agreed = 0;
     mangle::each(3000, &samples.each_ref().map(String::as_str), &words, |output| {
         let output = String::from_utf8_lossy(output);

@@ -147,6 +147,8 @@ fn a_link_a_copy_and_a_script_have_the_class_of_what_they_are() {
     machine.put("ws/copy", "\x7fELFbin/rm");
     machine.put("bin/copy", "\x7fELFbin/xargs");
     machine.put("ws/plain", "true");
+    machine.put("ws/rmdir", "\x7fELF its own");
+    fs::copy("/usr/bin/true", machine.top.join("bin/ssh")).unwrap();
     machine.put("ws/bare", "#!\n");
     machine.put("ws/watch", "#! TOP/bin/tool  -a -b \nrest");
     machine.put("ws/-d/script", "#!TOP/bin/env tool\n");
@@ -156,6 +158,9 @@ fn a_link_a_copy_and_a_script_have_the_class_of_what_they_are() {
         ("./link", "./link", "destructive command: it is rm"),
         ("./through", "./through", "it is rm"),
         ("./copy", "./copy", "it is rm"),
+        ("./rmdir", "./rmdir", "destructive command"),
+        // What the system installed is what its name says.
+        ("/usr/bin/true", "/usr/bin/true", "starts"),
         ("copy", "copy", "it can start any program"),
         ("./plain", "./plain", "\"/bin/sh\" is a shell launcher"),
         ("./bare", "./bare", "\"/bin/sh\" is a shell launcher"),
