@@ -32,7 +32,7 @@ pub fn lay(ground: &Ground) -> Result<(), Failure> {
 
 pub fn build(blueprint: &Blueprint, passed: &[OwnedFd]) -> Result<Option<Scratch>, Failure> {
     let scratch = carry_out_all(&blueprint.steps, "view", passed)?;
-    chdir(ROOT).and_then(|()| pivot_root(".", ".")).during(Stage::Root)?;
+    enter().during(Stage::Root)?;
     Ok(scratch)
 }
 
@@ -69,10 +69,16 @@ fn prepare(private_bytes: Option<u64>) -> io::Result<()> {
     Ok(mount_bind(ROOT, ROOT)?)
 }
 
+fn enter() -> io::Result<()> {
+    // On top of the old root the stage would take an unmount of its own, and each waits on all processors.
+    move_mount(CWD, ".", CWD, "/proc", MoveMountFlags::empty())?;
+    chdir(ROOT)?;
+    Ok(pivot_root(".", ".")?)
+}
+
 /// Follows [`build`]. It waits on the kernel, so the job confines itself meanwhile.
 pub fn drop_hosts_tree() -> io::Result<()> {
-    // The old root now lies on top of the new one, with our tmpfs on top of that.
-    unmount(".", UnmountFlags::DETACH)?;
+    // The old root now lies on top of the new one.
     unmount(".", UnmountFlags::DETACH)?;
     Ok(chdir("/")?)
 }
