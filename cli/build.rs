@@ -43,5 +43,12 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-link-arg-bins=-L{}", scripts.display());
     println!("cargo::rustc-link-arg-bins=-static");
     println!("cargo::rustc-link-arg-bins=-no-pie");
+    // A linker of the user's choosing, such as mold, may not read this script.
+    let is_usual_linker =
+        variable("RUSTC_LINKER").is_empty() && !variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
+    if is_usual_linker && variable("PROFILE") == "release" {
+        println!("cargo::rerun-if-changed=startup.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}/startup.ld", variable("CARGO_MANIFEST_DIR"));
+    }
     Ok(())
 }

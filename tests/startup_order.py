@@ -1,0 +1,67 @@
+"""Rewrites cli/startup.ld, which puts the functions that a run uses side by side.
+
+Each of a run's three processes takes a page fault for every 64 KiB of the binary that it touches. A
+stale list only costs time. Run this as root, with `perf`, after a new compiler or a new version.
+"""
+
+import bisect
+import os
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+TH = CHECKOUT / "target/release/th"
+WORK = f"""
+git init -q .
+for i in $(seq 1500); do {TH} run -- true; {TH} run echo; done
+"""
+
+
+def output(*argv: str | Path) -> list[str]:
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.splitlines()
+
+
+def sample() -> set[tuple[int, str]]:
+    """Each address that was seen running, with its process."""
+    with tempfile.TemporaryDirectory() as workspace, tempfile.TemporaryDirectory() as state:
+        os.environ["TH_STATE_DIR"], data = state, f"{state}/samples"
+        record = ("perf", "record", "-o", data, "-c", "40000", "-e", "cpu-clock:u")
+        output(*record, "env", "-C", workspace, "sh", "-ec", WORK)
+        lines = output("perf", "script", "-i", data, "-F", "comm,pid,ip")
+    return {(int(address, 16), pid) for name, pid, address in map(str.split, lines) if name == "th"}
+
+
+def stem(name: str) -> str:
+    """A pattern for a symbol without its hashes, which change with the compiler."""
+    return re.sub(r"(17h[0-9a-f]{16}E.*|\.\d+)$", "*", re.sub(r"Cs\w+?_", "Cs*_", name))
+
+
+def main() -> None:
+    subprocess.run(["cargo", "rustc", "--release", "-p", "th-sandbox", "--", "-Cstrip=none"], check=True)
+    table = [line.split() for line in output("nm", "--defined-only", "-n", TH)]
+    functions = [(int(start, 16), name) for start, kind, name in table if kind in "tTwW"]
+    stems = Counter(stem(name) for _, name in functions)
+    (libc,) = output("cc", "-print-file-name=libc.a")
+    members = {line.split()[-1]: line.split(":")[1] for line in output("nm", "-A", "--defined-only", libc)}
+
+    seen = {(functions[bisect.bisect(functions, (at + 1, "")) - 1][1], pid) for at, pid in sample()}
+    children = {pid for name, pid in seen if "th_supervisor4init" in name}
+    in_child: dict[str, bool] = {}
+    for name, pid in seen:
+        if name in members:
+            pattern = f"*libc.a:{members[name]}(.text .text.*)"
+        else:
+            pattern = f"*(.text*.{stem(name) if stems[stem(name)] == 1 else name})"
+        in_child[pattern] = pid in children or in_child.get(pattern, False)
+    patterns = "\n".join(sorted(in_child, key=lambda pattern: (not in_child[pattern], pattern)))
+    (CHECKOUT / "cli/startup.ld").write_text(
+        "/* The functions that a run uses, its children's first. Written by tests/startup_order.py. */\n"
+        f"SECTIONS {{ .text.startup : {{\n{patterns}\n}} }} INSERT BEFORE .text;\n"
+    )
+
+
+if __name__ == "__main__":
+    main()
