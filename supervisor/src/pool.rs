@@ -217,6 +217,8 @@ fn fixed(limits: &Limits) -> Limits {
 impl Spare {
     fn build(spawner: &Spawner, shape: Arc<Shape>, mount_changes: u64) -> Option<Self> {
         let mut sandbox = Blank::start(spawner).build(&shape.view, &shape.limits, Wiring::Captured).ok()?;
+        // Nobody is waiting, so one wake-up is better than an early start on the readings.
+        waiting::any([(Some(sandbox.held().1[1].as_fd()), PollFlags::POLLIN)], None).ok()?;
         sandbox.attest().ok()?;
         let mounts = MountTable::of(sandbox.held().0?).ok()?;
         Some(Self { shape, sandbox, mounts, mount_changes })

@@ -2,8 +2,10 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::ptr;
 
+use nix::NixPath;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -83,13 +85,18 @@ pub fn stop_preempting() {
 }
 
 /// Changes the attributes of a mount, and with `recursive` of all beneath it. Locked flags are kept.
-pub fn mount_setattr(mount: BorrowedFd, recursive: bool, attributes: &libc::mount_attr) -> nix::Result<()> {
+pub fn mount_setattr(
+    folder: BorrowedFd,
+    path: &Path,
+    recursive: bool,
+    attributes: &libc::mount_attr,
+) -> nix::Result<()> {
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
-    let (fd, size) = (mount.as_raw_fd(), size_of_val(attributes));
-    // SAFETY: the kernel only reads the empty string and `size` bytes of `attributes`, which outlive the call.
-    let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, ptr::from_ref(attributes), size)
-    };
+    let (fd, size) = (folder.as_raw_fd(), size_of_val(attributes));
+    // SAFETY: the kernel only reads the path and `size` bytes of `attributes`, which outlive the call.
+    let result = path.with_nix_path(|path| unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, path.as_ptr(), flags, ptr::from_ref(attributes), size)
+    })?;
     Errno::result(result).map(drop)
 }
 

@@ -30,7 +30,7 @@ pub fn copy(
         | if read_only { libc::MOUNT_ATTR_RDONLY } else { 0 };
     // Private, or mounts would travel between the copy and the host.
     let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: libc::MS_PRIVATE, userns_fd: 0 };
-    sys::mount_setattr(tree.as_fd(), true, &attributes)?;
+    sys::mount_setattr(tree.as_fd(), Path::new(""), true, &attributes)?;
     Ok(tree)
 }
 
@@ -42,10 +42,10 @@ pub fn check(opened: BorrowedFd, planned: Option<FileId>) -> io::Result<()> {
     }
 }
 
-pub fn make_read_only(mount: BorrowedFd) -> io::Result<()> {
+pub fn make_read_only(folder: BorrowedFd, path: &Path) -> io::Result<()> {
     let attributes =
         libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    Ok(sys::mount_setattr(mount, false, &attributes)?)
+    Ok(sys::mount_setattr(folder, path, false, &attributes)?)
 }
 
 /// Shows the files of a detached tree as their owners appear in `namespace`.
@@ -53,5 +53,5 @@ pub fn map_ids(tree: BorrowedFd, namespace: BorrowedFd) -> io::Result<()> {
     let userns_fd = namespace.as_raw_fd() as u64;
     let attributes =
         libc::mount_attr { attr_set: libc::MOUNT_ATTR_IDMAP, attr_clr: 0, propagation: 0, userns_fd };
-    Ok(sys::mount_setattr(tree, true, &attributes)?)
+    Ok(sys::mount_setattr(tree, Path::new(""), true, &attributes)?)
 }

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, chmod, mkdir, mknodat, openat2, symlink};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount, mount_bind,
-    mount_change, move_mount, open_tree, unmount,
+    UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount, mount_bind, mount_change,
+    move_mount, unmount,
 };
 use rustix::process::{chdir, fchdir, pivot_root, umask};
 
@@ -112,7 +112,7 @@ fn carry_out(step: &Step, spare: &Path, passed: &[OwnedFd], scratch: &mut Option
             trees::check(place.as_fd(), *id)?;
             attach(&trees::copy(CWD, spare, None, *sealed)?, &place)?;
         }
-        Step::Seal { path } => trees::make_read_only(open_inside(path)?.as_fd())?,
+        Step::Seal { path } => trees::make_read_only(open_inside(path)?.as_fd(), Path::new(""))?,
         Step::Replace { path, contents } => {
             write_new(spare, contents)?;
             attach(&trees::copy(CWD, spare, None, true)?, &open_inside(path)?)?;
@@ -120,11 +120,9 @@ fn carry_out(step: &Step, spare: &Path, passed: &[OwnedFd], scratch: &mut Option
         Step::Device { path } => {
             let place = inside(path);
             write_new(&place, &[])?;
-            let device =
-                open_tree(CWD, &**path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
+            mount_bind(&**path, &place)?;
             // Still open to writes, but not to `chmod`.
-            trees::make_read_only(device.as_fd())?;
-            move_mount(&device, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+            trees::make_read_only(CWD, &place)?;
         }
         Step::Terminals => {
             mount("devpts", "root/dev/pts", "devpts", PLAIN, c"newinstance,ptmxmode=0666,mode=0620")?
