@@ -1,3 +1,4 @@
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
@@ -61,7 +62,7 @@ fn only_what_the_supervisor_made_is_named() {
     let id = |fd: &dyn AsFd| FileId::from(fstat(fd.as_fd()).unwrap());
     let (pipe, _writer) = io::pipe().unwrap();
     let (device, (socket, _peer)) = (File::create("/dev/null").unwrap(), UnixStream::pair().unwrap());
-    let (ours, hold) = ([id(&pipe), id(&device)], id(&socket));
+    let (ours, hold, number) = ([id(&pipe), id(&device)], id(&socket), socket.as_raw_fd());
     let mut command = Command::new("sleep");
     command.arg("60").stdin(pipe).stdout(device).stderr(Stdio::from(OwnedFd::from(socket)));
     let mut child = command.spawn().unwrap();
@@ -80,5 +81,6 @@ fn only_what_the_supervisor_made_is_named() {
     // Other tests open and close descriptors meanwhile.
     let own = Process::open("self").unwrap();
     let listed = (0..10_000).find_map(|_| own.descriptors(&[], hold).ok()).unwrap();
-    assert_eq!(listed.iter().filter(|held| held.kind == DescriptorKind::Hold).count(), 1);
+    let holds = listed.iter().filter(|held| held.kind == DescriptorKind::Hold);
+    assert_eq!(holds.map(|held| held.fd).collect::<Vec<_>>(), [number]);
 }
