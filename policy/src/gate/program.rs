@@ -1,6 +1,6 @@
 //! Which file a name leads to, whether a job could change that, and what the file really is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -13,10 +13,12 @@ use super::{Denial, classes};
 use crate::command::{self, is_path};
 use crate::paths::{self, contains};
 use crate::views::Interest;
-use crate::{Access, Environment, Error, Grant, Reason, View, lookups};
+use crate::{Access, Environment, Error, FileId, Grant, Reason, View, lookups};
 
 /// Enough to tell programs apart: it holds an ELF file's layout and build id.
 const HEAD_BYTES: u64 = 4096;
+/// Listing such a folder costs less than asking for each known name.
+const SMALL_FOLDER_BYTES: u64 = 8192;
 const MAX_PROGRAM_BYTES: u64 = 2 << 30;
 
 pub struct Program {
@@ -145,10 +147,9 @@ impl<'a> Finder<'a> {
             names.retain(|name| MULTI_CALL.contains(&&**name) || !launchers::names().any(|it| it == name));
         }
         if let Some(contents) = contents {
-            let folders = || self.search_path.iter().filter(|folder| is_plain(folder));
-            let is_original = |name: &&str| folders().any(|folder| contents.starts_as(&folder.join(name)));
-            let originals = classes::names().chain(launchers::names()).filter(is_original);
-            names.extend(originals.map(classes::plain_name));
+            names.extend(
+                self.known_programs().filter(|file| contents.starts_as(file)).map(classes::plain_name),
+            );
         }
         // Installed under an applet's name, a multi-call program is that applet and no other.
         let own = classes::plain_name(&program.name);
@@ -156,6 +157,21 @@ impl<'a> Finder<'a> {
             names.retain(|name| *name == own || !(MULTI_CALL.contains(&&**name) || name == "coreutils"));
         }
         names
+    }
+
+    /// Where on `PATH` the programs that have a class, or that start others, may be.
+    fn known_programs(&self) -> impl Iterator<Item = PathBuf> {
+        let mut seen = HashSet::new();
+        let folders = self.search_path.iter().filter(|folder| is_plain(folder));
+        let folders = folders.filter_map(|folder| Some((folder, lookups::target(folder).ok()?)));
+        folders.filter(move |(_, found)| seen.insert(FileId::of(found))).flat_map(|(folder, found)| {
+            let listed = (found.len() <= SMALL_FOLDER_BYTES)
+                .then(|| lookups::names_in(folder, |_| true).ok())
+                .flatten();
+            let may_be_there =
+                move |name: &&str| listed.as_ref().is_none_or(|names| names.iter().any(|it| it == name));
+            classes::names().chain(launchers::names()).filter(may_be_there).map(|name| folder.join(name))
+        })
     }
 }
 
