@@ -66,10 +66,8 @@ fn a_mangled_ledger_verifies_only_as_the_start_of_what_was_signed() {
     mangle::each(300, &[&ledger], &words, |ledger| {
         let Some(ids) = signer.verified(ledger) else { return };
         verified += 1;
-        // The reader passes over a line that starts with a byte-order mark.
-        let unread = usize::from(ledger.starts_with("\u{feff}{".as_bytes()));
         let signed = signer.receipts.each_ref().map(Receipt::id);
-        assert!(ids.iter().rev().eq(&signed[unread..][..ids.len()]), "{ids:?}");
+        assert!(ids.iter().rev().eq(&signed[..ids.len()]), "{ids:?}");
     });
     assert!(verified > 3, "{verified}");
 }

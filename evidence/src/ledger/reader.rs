@@ -8,6 +8,7 @@ use super::LEDGER_FILE;
 use super::lines::LinesBack;
 use crate::error::{Context, Result, optional};
 use crate::receipt::{MAX_RECEIPT_BYTES, Receipt, offset_in};
+use crate::text::without_mark;
 
 /// The ledger as it was when this was opened. Open another to see newer receipts.
 pub struct LedgerReader {
@@ -51,7 +52,7 @@ impl LedgerReader {
     /// Each receipt that ends by `end`, with where it starts.
     pub(crate) fn before(&self, end: u64) -> impl Iterator<Item = Result<(u64, Receipt)>> + use<'_> {
         LinesBack::new(&self.file, end).filter_map(|line| match line {
-            Ok(line) => Some(Ok((line.start, Receipt::parse(&line.bytes).ok()?))),
+            Ok(line) => Some(Ok((line.start, Receipt::parse(without_mark(&line.bytes).ok()?).ok()?))),
             Err(error) => Some(Err(error).to("read", &self.path)),
         })
     }
