@@ -94,7 +94,7 @@ def two_loops(count: int, *command: str) -> Call:
 
 
 def batch(bench: Bench, setting: Setting) -> None:
-    count = 2 * bench.size(setting.of(300))
+    count = 2 * bench.size(2000 if setting.share == 1 else setting.of(600))
     grants = [f"--ro={folder}" for folder in setting.folders]
     with clients.batch(bench, [{"command": setting.command}] * count, *grants) as jobs:
         calls = {
