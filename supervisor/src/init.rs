@@ -16,6 +16,7 @@ mod pinned;
 mod renames;
 mod scratch;
 mod socket_files;
+mod sweep;
 mod watch;
 
 use std::fs::File;
@@ -110,7 +111,8 @@ fn start_job(
 
     // The job is confining itself meanwhile, and is not released before `Built`.
     let meters = finish_root()?;
-    let guards = guards::Guards::new(blueprint).during(Stage::Root)?;
+    let guards = guards::Guards::new(&blueprint.guarded).during(Stage::Root)?;
+    let reserved = sweep::Reserved::new(&blueprint.reserved).during(Stage::Root)?;
 
     let workspace = scratch.as_ref().map(|scratch| &scratch.changed);
     let handed: Vec<_> =
@@ -118,7 +120,7 @@ fn start_job(
     supervisor.send(&Report::Built, &handed).during(Stage::Channel)?;
     let terminal = terminal.map(|[_, slave]| slave);
     let calls = listener.map(|listener| calls::Calls::new(listener, blueprint.job.filter.mark));
-    watch::Watch::new(job, guards, terminal, scratch, calls).during(Stage::StartJob)
+    watch::Watch::new(job, guards, reserved, terminal, scratch, calls).during(Stage::StartJob)
 }
 
 fn detach() -> io::Result<()> {

@@ -23,6 +23,7 @@ mod outcome;
 mod pool;
 mod protocol;
 mod providers;
+mod remote;
 mod running;
 mod sandbox;
 mod spawner;

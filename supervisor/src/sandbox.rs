@@ -5,16 +5,16 @@ use std::io::PipeWriter;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, PathBuf};
+use std::path::PathBuf;
 
 use nix::sys::stat::fstat;
-use nix::sys::statfs::statfs;
+
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_route::RouteNetlinkMessage;
 use rustix::net::{Shutdown, shutdown};
 use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
-use th_policy::{Access, FileId, Grant, Limits, Plan, Reason, View};
+use th_policy::{Access, FileId, Grant, Limits, Plan, View};
 use th_probes::netlink::RouteSocket;
 use th_probes::{Boundary, Network, Provider, Subject, Watched};
 
@@ -25,25 +25,13 @@ use crate::identity::Identity;
 use crate::in_place::{self, InPlace};
 use crate::limits::Meter;
 use crate::protocol::{Blueprint, Confinement, Held, Launch, Report, Rights};
+use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
 use crate::spawner::Process;
 use crate::stdio::{Stdio, Wiring};
 use crate::{Outcome, sys};
 
 const LOOPBACK_INDEX: u32 = 1;
-/// Filesystems whose reads and writes reach a server or a program outside, by their magic numbers.
-const REMOTE_FILESYSTEMS: [(u32, &str); 10] = [
-    (0x6969, "nfs"),
-    (0x517b, "smb"),
-    (0xff53_4d42, "cifs"),
-    (0xfe53_4d42, "smb2"),
-    (0x6573_5546, "fuse"),
-    (0x0102_1997, "9p"),
-    (0x00c3_6400, "ceph"),
-    (0x6b41_4653, "afs"),
-    (0x5346_414f, "afs"),
-    (0x0bd0_0bd0, "lustre"),
-];
 
 /// A sandbox for one job, which is held before `execve`.
 pub struct Sandbox {
@@ -317,14 +305,6 @@ fn refuse(boundary: Boundary) -> Refusal {
 }
 
 fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal> {
-    let stays_inside = |path: &PathBuf| {
-        path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-    };
-    if let Some((path, _)) = files.iter().find(|(path, _)| !stays_inside(path)) {
-        return Err(Refusal::new(format!(
-            "the supplied file {path:?} leaves the working folder. Use a relative path without `..`"
-        )));
-    }
     let text = |parts: &[&OsStr]| {
         let bytes = parts.iter().flat_map(|part| part.as_bytes()).copied().collect::<Vec<_>>();
         CString::new(bytes).map_err(|_| Refusal::new(th_policy::Error::NulByte.to_string()))
@@ -347,16 +327,4 @@ fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal
 fn is_shared_with_a_group(grant: &Grant) -> bool {
     matches!(grant.access, Access::ReadWrite | Access::Discarded)
         && grant.path.metadata().is_ok_and(|found| found.is_dir() && found.mode() & libc::S_ISGID != 0)
-}
-
-fn remote_grants(view: &View) -> Vec<String> {
-    let granted = view.grants.iter().filter(|grant| {
-        grant.access != Access::Hidden && !matches!(grant.reason, Reason::Protected | Reason::Pinned)
-    });
-    let remote = |path: &PathBuf| {
-        let magic = statfs(path).ok()?.filesystem_type().0 as u32;
-        let (_, name) = REMOTE_FILESYSTEMS.iter().find(|(known, _)| *known == magic)?;
-        Some(format!("{} is on {name}", path.display()))
-    };
-    granted.filter_map(|grant| remote(&grant.path)).collect()
 }

@@ -17,6 +17,7 @@ use super::calls::Calls;
 use super::changes;
 use super::guards::Guards;
 use super::scratch::Scratch;
+use super::sweep::Reserved;
 use crate::channel::Channel;
 use crate::family;
 use crate::protocol::{Ending, Order, Report};
@@ -30,6 +31,7 @@ pub struct Watch {
     job: Pid,
     children: SignalFd,
     guards: Guards,
+    reserved: Reserved,
     terminal: Option<OwnedFd>,
     scratch: Option<Scratch>,
     calls: Option<Calls>,
@@ -42,6 +44,7 @@ impl Watch {
     pub fn new(
         job: Pid,
         guards: Guards,
+        reserved: Reserved,
         terminal: Option<OwnedFd>,
         scratch: Option<Scratch>,
         calls: Option<Calls>,
@@ -51,6 +54,7 @@ impl Watch {
             job,
             children,
             guards,
+            reserved,
             terminal,
             scratch,
             calls,
@@ -77,8 +81,11 @@ impl Watch {
         // It may hold every descriptor that the init can have.
         self.calls = None;
         // What appeared beside a job that was never released is the host's own.
-        let (moved_aside, unswept) =
-            if self.has_begun || is_beginning(supervisor) { self.guards.sweep() } else { Default::default() };
+        let (moved_aside, unswept) = if self.has_begun || is_beginning(supervisor) {
+            self.reserved.sweep()
+        } else {
+            Default::default()
+        };
         let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
         Ending {
             cpu_time_ms: usage
