@@ -129,9 +129,9 @@ impl Layout<'_> {
         self.untrusted.iter().any(|folder| contains(folder, path))
     }
 
-    /// Resolves a path that no job had a say in.
+    /// Resolves a path that no job had a say in. One on a dead mount is passed by: that can only grant less.
     pub fn resolve_trusted(&self, path: &Path) -> Option<Resolved> {
-        let found = paths::resolve(path).ok()?;
+        let found = lookups::checked(|| Ok(paths::resolve(path))).ok()?.ok()?;
         // A job that ran in another checkout could plant a link there, such as a `bin` that is on `PATH`.
         let leaves_a_checkout = |link: &Path| {
             self.ruling(link).is_none_or(|grant| grant.reason != Reason::System)

@@ -237,3 +237,9 @@ def test_the_cost_of_a_plan_does_not_grow_with_the_workspace(user: User) -> None
     small = calls()
     user.sh("mkdir src/{1..40}; touch src/{1..40}/{1..100}; git add src")
     assert calls() == small < 400
+
+
+def test_a_toolchain_that_cannot_be_looked_up_is_passed_by(user: User) -> None:
+    # As on a dead mount, the failure says nothing about the files.
+    user.write(".venv/pyvenv.cfg", "home = /a\0b/bin\n")
+    assert ok(user.job("echo ran")) == "ran\n"
