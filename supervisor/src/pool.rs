@@ -218,7 +218,10 @@ impl Spare {
     fn build(spawner: &Spawner, shape: Arc<Shape>, mount_changes: u64) -> Option<Self> {
         let mut sandbox = Blank::start(spawner).build(&shape.view, &shape.limits, Wiring::Captured).ok()?;
         // Nobody is waiting, so one wake-up is better than an early start on the readings.
-        waiting::any([(Some(sandbox.held().1[1].as_fd()), PollFlags::POLLIN)], None).ok()?;
+        // One that might have been built in place has been read already.
+        if let (None, [_, hold]) = sandbox.held() {
+            waiting::any([(Some(hold.as_fd()), PollFlags::POLLIN)], None).ok()?;
+        }
         sandbox.attest().ok()?;
         let mounts = MountTable::of(sandbox.held().0?).ok()?;
         Some(Self { shape, sandbox, mounts, mount_changes })

@@ -3,12 +3,13 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
-from agents import OPT_IN, Server, held_jobs, proc_text, serving
-from harness import User, wait_until
+from agents import OPT_IN, Server, answers, held_jobs, jsonl, proc_text, serving
+from harness import User, ok, wait_until
 
 SPARES = 2
 
@@ -68,6 +69,67 @@ def serving_with_own_mounts(root: User) -> Iterator[Server]:
         server = Server(process)
         server.greet()
         yield server
+
+
+def settle(server: Server, script: str) -> None:
+    """Gives the server the time to remember the view in which `script` passes."""
+    for _ in range(3):
+        assert passes(server, script)
+        time.sleep(0.05)
+
+
+TRACKED = "git init -q .; echo public > .env; git add .env"
+HOOKS = "printf '[core]\\nhooksPath = hooks\\n'"
+# Each name makes two events, and a queue holds 16,384 by default.
+FLOOD = "seq 9000 | (cd ~; xargs touch)"
+
+
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "attempt"),
+    [
+        ("echo key > $OUTSIDE/key", "ln $OUTSIDE/key .env", "! test -e .env || cat .env"),
+        (f"{TRACKED}; ln .env $OUTSIDE/same", "echo key >> $OUTSIDE/same", "cat .env"),
+        (TRACKED, "git rm -q --cached .env", "cat .env"),
+        ("echo a=b > real; ln -s real .npmrc", "echo _authToken=key >> real", "cat .npmrc"),
+        ("echo a=b > .npmrc", f"{FLOOD}; echo _authToken=key >> .npmrc", "cat .npmrc"),
+        (
+            "git init -q .; mkdir hooks; git config --global include.path ~/later/config",
+            f"mkdir ~/later; {HOOKS} > ~/later/config",
+            "touch hooks/pre-commit",
+        ),
+    ],
+    ids=["linked", "edited-elsewhere", "untracked", "token", "lost-events", "included"],
+)
+def test_a_remembered_view_is_dropped_after_a_change(
+    root: User, before: str, meanwhile: str, attempt: str
+) -> None:
+    root.sh(before)
+    # Another test's mount would drop the view too.
+    with serving_with_own_mounts(root) as server:
+        settle(server, attempt)
+        root.sh(meanwhile)
+        assert not passes(server, attempt)
+    root.sh(attempt)
+
+
+def test_a_server_without_inotify_sees_changes_too(ordinary: User) -> None:
+    ordinary.write(".npmrc", "a=b\n")
+    ids = [f"--map-user={ordinary.account.pw_uid}", f"--map-group={ordinary.account.pw_gid}"]
+    # The limit is that of the new user namespace.
+    script = 'echo 0 > /proc/sys/user/max_inotify_instances && exec setpriv --ambient-caps=-all "$@"'
+    argv = ["unshare", *ids, "--keep-caps", "sh", "-c", script, "sh", "th", "mcp"]
+    with ordinary.start(*argv, env=OPT_IN, stdin=subprocess.PIPE, text=False) as process:
+        server = Server(process)
+        server.greet()
+        settle(server, "cat .npmrc")
+        ordinary.write(".npmrc", "_authToken=key\n")
+        assert not passes(server, "cat .npmrc")
+
+
+def test_a_pool_that_may_work_in_place_serves_and_ends(user: User) -> None:
+    jobs = jsonl(*[{"command": ["true"]}] * 8)
+    done = answers(ok(user.th("batch", "--allow-degraded", input=jobs, timeout=120)))
+    assert [answer["record"]["execution"]["status"] for answer in done] == ["passed"] * 8
 
 
 def test_a_mount_that_came_or_went_while_it_waited_is_seen(root: User) -> None:
