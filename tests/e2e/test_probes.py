@@ -87,9 +87,11 @@ def test_a_missing_layer_refuses_the_run(user: User, faked: str, check: str, tit
     ("broken", "check"),
     [
         ("ioctl:error=EPERM", "whose-namespace"),
-        ("bind:error=EPERM:when=1", "stayed-so"),
-        ("bind:error=EPERM:when=2", "loopback-only"),
-        ("getsockname:retval=0", "loopback-only"),
+        # The first socket raises loopback, the second hears of changes, and the third reads the tables.
+        ("bind:error=EPERM:when=2", "stayed-so"),
+        ("bind:retval=0:when=2", "stayed-so"),
+        ("bind:error=EPERM:when=3", "loopback-only"),
+        ("getsockname:retval=0:when=2+", "loopback-only"),
     ],
 )
 def test_a_missing_reading_refuses_the_run(user: User, broken: str, check: str) -> None:
