@@ -76,6 +76,11 @@ def test_a_check_never_guesses_its_variable(checks: Checks) -> None:
     assert checks.cas("differentiate", "t^2", "2*t", "--variable", "t")["trust"] == "cross-checked"
 
 
+def test_a_name_that_looks_like_a_constant_gets_a_warning(checks: Checks) -> None:
+    [warning] = checks.cas("simplify", "e + e", "2*e")["warnings"]
+    assert warning.startswith("`e` is read as a variable")
+
+
 def test_a_question_from_maxima_ends_the_check(checks: Checks) -> None:
     # Differentiating never makes it ask, so the wrapper has it integrate instead.
     wrapper = checks.program(

@@ -169,6 +169,23 @@ def test_a_sample_of_the_calls_fails(scene: Scene) -> None:
     scene.fail_each(random.Random(1).sample(scene.calls(), SAMPLE), errno.ENOMEM)
 
 
+def test_only_a_table_that_a_kernel_can_lack_may_go_unread(
+    ordinary: User, witness: Path, call_names: dict[str, str]
+) -> None:
+    scene = Scene(ordinary, "container", witness, call_names)
+    scene.flags.append("--share-loopback")
+    # The second is `tcp6`.
+    for table, error, starts in [
+        ("tcp", errno.ENOENT, False),
+        ("tcp#", errno.ENOMEM, False),
+        ("tcp#", errno.ENOENT, True),
+    ]:
+        call = f"th openat net/{table} 1"
+        report, _ = scene.run(call, error)
+        assert call in report["calls"]
+        assert (report["started"], ordinary.receipt()["networkAccess"] == "none") == (starts, starts), call
+
+
 @pytest.mark.long
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("error", ["ENOMEM", "EPERM"])

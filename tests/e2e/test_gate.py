@@ -201,6 +201,12 @@ for source in itertools.cycle(['/bin/true', '/bin/rm']):
     assert victim.exists() and {"passed", "refused"} <= set(statuses)
 
 
+@pytest.mark.long
+def test_a_program_too_large_to_hash_whole_is_refused(ordinary: User) -> None:
+    ordinary.sh("cp /usr/bin/true large; truncate --size=2049M large")
+    assert "larger than the limit of 2 GiB" in refusal(code_run(ordinary, "./large"))
+
+
 def test_a_policy_files_gate_holds_for_every_command(ordinary: User) -> None:
     policy = str(ordinary.write("p.toml", 'allow-executable = ["true", "./bin/tool"]'))
     ordinary.sh("mkdir -p bin other/bin; cp /bin/true bin/tool; cp /bin/true other/bin/tool")

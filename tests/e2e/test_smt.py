@@ -85,6 +85,10 @@ def test_a_doubt_about_any_query_voids_the_label(checks: Checks, backend: str, t
     assert (record["status"], record["trust"]) == ("error", "unverified")
 
 
+def test_a_file_without_a_query_is_told_to_add_one(checks: Checks) -> None:
+    assert "add `(check-sat)`" in checks.smt(X)["message"]
+
+
 def test_every_query_must_meet_expect(checks: Checks) -> None:
     assert checks.smt(UNSAT, "--expect", "unsat")["trust"] == "smt-checked"
     mixed = f"{X}(check-sat)(assert false)(check-sat)"

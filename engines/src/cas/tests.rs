@@ -45,6 +45,47 @@ fn without_a_second_opinion_only_a_computed_result_has_a_label() {
     assert!(matches!(asked, Err(Stop::Broken(message)) if message.starts_with("Maxima asked")));
 }
 
+fn question(operation: Operation, expression: &str, computed: bool) -> CasQuestion {
+    let (expression, result) = (expression.into(), Some("0".into()));
+    CasQuestion { operation, expression, result, variable: None, cas: Cas::Maxima, computed }
+}
+
+#[test]
+fn only_a_computed_result_takes_its_variable_from_the_expression() {
+    use Operation::*;
+    for (operation, expression, computed, expected) in [
+        (Differentiate, "t", false, Some("x")),
+        (Differentiate, "t", true, Some("t")),
+        (Differentiate, "t*x", true, Some("x")),
+        (Integrate, "2", true, Some("x")),
+        (Expand, "s*t", true, Some("x")),
+        (Integrate, "s*t", true, None),
+    ] {
+        let mut question = question(operation, expression, computed);
+        assert_eq!(question.settle().is_ok(), expected.is_some(), "{question:?}");
+        assert_eq!(question.variable.as_deref(), expected, "{question:?}");
+    }
+}
+
+#[test]
+fn only_calculus_on_other_variables_lacks_its_own() {
+    use Operation::*;
+    for (operation, expression, expected) in
+        [(Integrate, "t", true), (Integrate, "t*x", false), (Integrate, "2", false), (Expand, "t", false)]
+    {
+        let problem = Problem::read(&mut question(operation, expression, false)).unwrap();
+        assert_eq!(problem.lacks_variable, expected, "{operation:?} {expression}");
+    }
+}
+
+#[test]
+fn the_engine_that_was_named_is_asked_beside_sympy() {
+    for (cas, engine) in [(Cas::Maxima, Engine::Maxima), (Cas::Sage, Engine::Sage)] {
+        let question = CasQuestion { cas, ..question(Operation::Expand, "x", false) };
+        assert_eq!(question.engines(), [engine, Engine::Sympy]);
+    }
+}
+
 #[test]
 fn mangled_output_says_equal_only_in_a_whole_reply_after_the_version() {
     let samples = ["equal", "undecided"]

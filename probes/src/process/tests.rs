@@ -51,6 +51,13 @@ fn a_folder_of_another_filesystem_is_not_procfs() {
 }
 
 #[test]
+fn only_a_folder_opens_and_it_never_reaches_a_job() {
+    assert!(Process::open("self/status").is_err());
+    let Process(folder) = Process::open("self").unwrap();
+    assert_eq!(rustix::io::fcntl_getfd(&folder), Ok(rustix::io::FdFlags::CLOEXEC));
+}
+
+#[test]
 fn a_file_that_is_too_long_is_not_read_in_part() {
     let folder = tempfile::tempdir().unwrap();
     File::create(folder.path().join("status")).unwrap().set_len(2 << 20).unwrap();

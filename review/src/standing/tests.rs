@@ -222,3 +222,20 @@ fn a_claim_has_its_weakest_label_and_a_gap_for_each_need_that_falls_short() {
     assert_eq!((rejected.label, rejected.needs[0].label), (Label::Unverified, Label::Unverified));
     assert_eq!(Vec::from_iter(rejected.gaps(false).map(|gap| gap.kind)), [GapKind::Rejected]);
 }
+
+#[test]
+fn a_claim_is_found_by_its_own_id_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let claim = |id: &str| Signed { id: id.into(), ..signed(&json!({"statement": id, "needs": []})) };
+    let review = Review {
+        workspace: &Workspace::open(&folder.path().canonicalize().unwrap()).unwrap(),
+        stored: Stored::default(),
+        claims: vec![claim("first"), claim("second")],
+        checks: Vec::new(),
+        engine_runs: Vec::new(),
+        findings: Vec::new(),
+    };
+    let found = review.standing_of("second").unwrap();
+    assert_eq!((&*found.statement, found.state, found.label), ("second", State::Open, Label::Unverified));
+    assert!(review.standing_of("third").is_err());
+}

@@ -173,6 +173,18 @@ fn a_link_a_copy_and_a_script_have_the_class_of_what_they_are() {
 }
 
 #[test]
+fn a_copy_is_known_however_full_the_originals_folder_is() {
+    let mut machine = Machine::new();
+    machine.put("bin/more/curl", "\x7fELF fetches");
+    machine.put("ws/copy", "\x7fELF fetches");
+    machine.search("TOP/bin:TOP/bin/more");
+    machine.expect(&[("./copy", "./copy", "it is curl")]);
+    // Too many to be worth listing.
+    (0..500).for_each(|number| machine.put(&format!("bin/more/{number:040}"), ""));
+    machine.expect(&[("./copy", "./copy", "it is curl")]);
+}
+
+#[test]
 fn what_a_launcher_starts_passes_the_gate_too() {
     let machine = Machine::new();
     machine.put("ws/env", "\x7fELFbin/env");
