@@ -6,7 +6,7 @@
 mod caller;
 mod calls;
 mod changes;
-mod guards;
+pub mod guards;
 pub mod in_place;
 mod job;
 mod landlock;

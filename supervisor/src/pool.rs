@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -16,6 +17,8 @@ use th_policy::{Limits, MountTable, View};
 
 use crate::failure::{During, Stage};
 use crate::in_place::scratch_workspace;
+use crate::init::guards::is_mounted;
+use crate::protocol::Place;
 use crate::{Blank, Refusal, Sandbox, Spawner, Wiring, waiting};
 
 /// A spare keeps the host's filesystems busy, so an idle pool lets go of them.
@@ -223,8 +226,12 @@ impl Spare {
             waiting::any([(Some(hold.as_fd()), PollFlags::POLLIN)], None).ok()?;
         }
         sandbox.attest().ok()?;
-        let mounts = MountTable::of(sandbox.held().0?).ok()?;
-        Some(Self { shape, sandbox, mounts, mount_changes })
+        let job = sandbox.held().0?;
+        let mounts = MountTable::of(job).ok()?;
+        // The table does not tell of a mount that went before it was opened.
+        let root = PathBuf::from(format!("/proc/{job}/root"));
+        let holds = |path: &Place| path.strip_prefix("/").is_ok_and(|path| is_mounted(&root.join(path)));
+        sandbox.guarded.iter().all(holds).then_some(Self { shape, sandbox, mounts, mount_changes })
     }
 
     fn if_untouched(mut self) -> Option<Self> {

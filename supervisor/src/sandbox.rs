@@ -24,7 +24,7 @@ use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
 use crate::in_place::{self, InPlace};
 use crate::limits::Meter;
-use crate::protocol::{Blueprint, Confinement, Held, Launch, Report, Rights};
+use crate::protocol::{Blueprint, Confinement, Held, Launch, Place, Report, Rights};
 use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
 use crate::spawner::Process;
@@ -50,6 +50,7 @@ pub struct Sandbox {
     watched: Option<Watched>,
     /// The held job, once it is measured.
     job: Option<i32>,
+    pub(crate) guarded: Vec<Place>,
 }
 
 /// What a job gets besides its plan.
@@ -161,6 +162,7 @@ impl Sandbox {
             scratch_workspace: None,
             watched: None,
             job: None,
+            guarded: blueprint.guarded,
         })
     }
 

@@ -24,6 +24,7 @@ def passes(server: Server, script: str) -> bool:
 
 
 def test_each_job_gets_a_waiting_sandbox_of_its_own_with_its_own_readings(user: User) -> None:
+    user.sh("git init -q .; echo key > .env")
     with serving(user) as server:
 
         def takes_a_spare() -> bool:
@@ -60,6 +61,19 @@ def test_what_appeared_while_it_waited_is_hidden_or_protected(
             assert not passes(server, attempt)
     user.sh(attempt)
     assert not list(user.workspace.rglob("*.th-moved-*")), "an unused sandbox moved the user's own file aside"
+
+
+def test_a_file_that_lost_its_cover_during_a_build_stays_hidden(user: User) -> None:
+    secret, aside = user.write(".env", "key\n"), user.workspace / "same"
+    with serving(user) as server:
+        # Each call starts a build, and the delays are spread over its length.
+        for step in range(60):
+            time.sleep(step * 0.0002)
+            aside.hardlink_to(secret)
+            secret.unlink()
+            aside.rename(secret)
+            for _ in range(SPARES):
+                assert server.run("cat", ".env")["stdout"]["text"] == ""
 
 
 @contextmanager

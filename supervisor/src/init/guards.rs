@@ -15,6 +15,11 @@ pub struct Guards {
     mount_table: Option<File>,
 }
 
+pub fn is_mounted(path: &Path) -> bool {
+    let found = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
+    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
 impl Guards {
     pub fn new(guarded: &[Place]) -> io::Result<Self> {
         let mount_table = (!guarded.is_empty()).then(|| File::open("/proc/self/mountinfo")).transpose()?;
@@ -27,11 +32,6 @@ impl Guards {
 
     /// Says which hidden or protected path is no longer under its mount, if any.
     pub fn lapse(&self) -> Option<String> {
-        let is_mounted = |path: &Path| {
-            let found =
-                statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
-            found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-        };
         let Place(path) = self.guarded.iter().find(|path| !is_mounted(path))?;
         Some(format!(
             "{path:?} was replaced or moved while the job ran, so it was no longer hidden or protected. Run the command again"
