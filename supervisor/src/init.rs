@@ -111,7 +111,8 @@ fn start_job(
 
     // The job is confining itself meanwhile, and is not released before `Built`.
     let meters = finish_root()?;
-    let guards = guards::Guards::new(&blueprint.guarded).during(Stage::Root)?;
+    let guards = guards::Guards::new(&blueprint.guarded)
+        .during(Stage::Mount("guard the hidden and protected paths".into()))?;
     let reserved = sweep::Reserved::new(&blueprint.reserved).during(Stage::Root)?;
 
     let workspace = scratch.as_ref().map(|scratch| &scratch.changed);

@@ -23,7 +23,11 @@ pub fn is_mounted(path: &Path) -> bool {
 impl Guards {
     pub fn new(guarded: &[Place]) -> io::Result<Self> {
         let mount_table = (!guarded.is_empty()).then(|| File::open("/proc/self/mountinfo")).transpose()?;
-        Ok(Self { guarded: guarded.to_vec(), mount_table })
+        // The table does not tell of a mount that went before it was opened.
+        match guarded.iter().all(|path| is_mounted(path)) {
+            true => Ok(Self { guarded: guarded.to_vec(), mount_table }),
+            false => Err(nix::Error::ESTALE.into()),
+        }
     }
 
     pub fn mount_table(&self) -> Option<BorrowedFd<'_>> {
