@@ -98,7 +98,14 @@ fn main() -> ExitCode {
         // Each sandbox starts as a copy of the helper, and a parser would leave its heap full of holes.
         Some(first) if first == "batch" || first == "mcp" => {
             let helper = Spawner::for_threads();
-            dispatch(Cli::parse().command, || helper)
+            match Cli::try_parse() {
+                Ok(cli) => dispatch(cli.command, || helper),
+                // Exiting here would leave the helper unreaped.
+                Err(error) => {
+                    let _ = error.print();
+                    ExitCode::from(error.exit_code() as u8)
+                }
+            }
         }
         _ => dispatch(Cli::parse().command, Spawner::for_threads),
     };
