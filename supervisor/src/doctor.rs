@@ -2,6 +2,9 @@
 
 pub mod apparmor;
 
+use std::path::Path;
+
+use nix::unistd::AccessFlags;
 use serde::Serialize;
 use th_policy::{Host, Limits, Policy, Request, Site, View};
 use th_probes::{Boundary, NetworkAccess, Provider};
@@ -92,9 +95,11 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
         let works = || Step::new("workspace", Health::Ok, "a sandbox can be built around this folder");
         steps.push(measured.as_ref().map_or_else(|setback| Step::failed("workspace", setback), |_| works()));
     }
-    steps.push(cgroup_step());
+    let state = state_step(&host.state);
+    let can_record = state.status == Health::Ok;
+    steps.extend([state, cgroup_step()]);
 
-    let boundary = measured.ok();
+    let boundary = measured.ok().filter(|_| can_record);
     let provider = boundary.as_ref().filter(|boundary| boundary.network_access() == NetworkAccess::None);
     let provider = provider.map(|boundary| boundary.provider);
     if provider == Some(Provider::Container) {
@@ -177,6 +182,18 @@ fn attestation_step(name: &'static str, measured: &Result<Boundary, Setback>) ->
     }
 }
 
+/// A run that can store no receipt is refused.
+fn state_step(state: &Path) -> Step {
+    let nearest = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
+    match nix::unistd::eaccess(&nearest.join("."), AccessFlags::W_OK) {
+        Ok(()) => Step::new("state", Health::Ok, format!("receipts can be kept in {state:?}")),
+        Err(errno) => Step {
+            fix: Some("set TH_STATE_DIR to a folder that you can write".to_owned()),
+            ..Step::new("state", Health::Failed, format!("cannot write {nearest:?}: {}", errno.desc()))
+        },
+    }
+}
+
 fn cgroup_step() -> Step {
     let limits = Limits { memory_bytes: Some(1 << 30), ..Limits::default() };
     let (meter, _) = Meter::new(&limits, Identity::Caller, Enclosure::Namespaces, &mut Parcel::default());
@@ -186,7 +203,7 @@ fn cgroup_step() -> Step {
         _ => Step {
             cause: Some(Cause::NoCgroup),
             fix: Some(
-                "for a limit that the kernel enforces, start th with `systemd-run --user --scope -p Delegate=yes`, or give its container one with `--memory`".to_owned(),
+                "for a limit that the kernel enforces, start th with `systemd-run --user --scope -p Delegate=yes`".to_owned(),
             ),
             ..Step::new("cgroup", Health::Limited, "no cgroup is delegated, so limits are sampled and a job can pass one briefly")
         },

@@ -220,3 +220,10 @@ def test_fix_refuses_a_path_that_apparmor_would_read_as_a_pattern(ordinary: User
     done = ordinary.call(ordinary.workspace / "**", "doctor", "--fix", "--root", ordinary.outside)
     assert (done.returncode, "pattern" in done.stderr) == (2, True)
     assert not list(ordinary.outside.glob("etc/apparmor.d/th*"))
+
+
+def test_the_doctor_names_a_state_folder_that_cannot_be_written(ordinary: User) -> None:
+    env = {"TH_STATE_DIR": "/var/lib/th-state"}
+    assert ordinary.th("run", "true", env=env).returncode == 125
+    done = ordinary.th("doctor", env=env)
+    assert done.returncode == 1 and "set TH_STATE_DIR" in done.stdout and "th run refuses" in done.stdout
