@@ -195,8 +195,9 @@ def test_no_process_survives_and_no_stranger_is_touched(container: Container) ->
 
 
 def test_a_lost_init_loses_the_claim(container: Container) -> None:
-    script = "th run -- sh -c 'echo $PPID > up; sleep 60' & read init < up; kill -9 $init; wait $! || echo $?"
-    assert container.sh(f"mkfifo up; {script}") == "125\n"
+    job = "th run -- sh -c 'echo $PPID > up; read x < go'"
+    script = f"mkfifo up go; {job} & read init < up; kill -9 $init; echo > go; wait $! || echo $?"
+    assert container.sh(script) == "125\n"
     assert container.receipt()["networkAccess"] == "unknown"
 
 

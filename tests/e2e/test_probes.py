@@ -7,7 +7,6 @@ The network is changed from outside too, in the namespace that this test's `th` 
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import User, ok, wait_until
@@ -54,7 +53,8 @@ def start_before_the_plan(user: User) -> tuple[subprocess.Popen[str], int]:
     user.sh('mkfifo "$OUTSIDE/policy"')
     th = user.start(user.binary, "run", "-p", user.outside / "policy", "--", "touch", "ran")
     init = init_of(th.pid)
-    wait_until(lambda: is_up(init))
+    wait_until(lambda: os.stat(f"/proc/{init}/ns/net").st_ino != os.stat("/proc/self/ns/net").st_ino)
+    ip(init, "link set lo up")
     return th, init
 
 
@@ -119,11 +119,6 @@ def test_a_dump_that_fills_its_datagrams_to_the_byte_is_whole(user: User) -> Non
     (user.outside / "policy").write_text("")
     assert th.wait() == 0, th.stderr.read()
     assert len(user.receipt()["boundary"]["readings"]["routes"]) > 600
-
-
-def is_up(init: int) -> bool:
-    is_own = os.stat(f"/proc/{init}/ns/net").st_ino != os.stat("/proc/self/ns/net").st_ino
-    return is_own and "127.0.0.1" in Path(f"/proc/{init}/net/fib_trie").read_text()
 
 
 @pytest.mark.parametrize("change", CHANGES)
