@@ -1,5 +1,6 @@
 //! The one run path, on sandboxes that were built ahead.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -22,6 +23,7 @@ pub struct WarmRunner {
     /// `None` where the kernel watches no more files for this user, and while one is being learnt.
     views: Arc<Mutex<Option<Views>>>,
     to_learn: SyncSender<Request>,
+    has_run: AtomicBool,
 }
 
 /// When the sandbox that a job took is replaced.
@@ -59,7 +61,14 @@ impl WarmRunner {
             }
         };
         thread::Builder::new().spawn(learn).to("start a thread for", "the pool")?;
-        Ok(Self { runner: Arc::new(Runner::new(host)), pool, refill, views, to_learn })
+        Ok(Self {
+            runner: Arc::new(Runner::new(host)),
+            pool,
+            refill,
+            views,
+            to_learn,
+            has_run: AtomicBool::new(false),
+        })
     }
 
     pub fn runner(&self) -> &Arc<Runner> {
@@ -96,7 +105,8 @@ impl WarmRunner {
         refill_if(Refill::WhileItRuns);
         let recorded = self.runner.run_in(sandbox, &plan, order);
         refill_if(Refill::Afterwards);
-        if is_new {
+        // A process that has watches takes 10 ms longer to exit, which a single job should not pay.
+        if self.has_run.swap(true, Ordering::Relaxed) && is_new {
             let _ = self.to_learn.try_send(key);
         }
         recorded
