@@ -74,11 +74,8 @@ mod tests {
 
     #[test]
     fn it_gives_the_lines_of_a_forward_split() {
-        let mut seed = 7_u64;
-        let mut below = |bound: u64| {
-            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            ((seed >> 33) % bound) as usize
-        };
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut below = |bound: usize| random.usize(..bound);
         for _ in 0..100 {
             let lengths = [0, 1, FIRST_READ - 1, FIRST_READ, below(40_000)];
             let mut text: String = (0..below(8)).map(|_| "x".repeat(lengths[below(5)]) + "\n").collect();

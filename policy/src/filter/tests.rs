@@ -146,11 +146,8 @@ fn arguments_decide_namespaces_modes_terminals_and_the_inits_limits() {
 
 #[test]
 fn every_filter_fits_and_answers_as_its_table_says() {
-    let mut seed = 3_u64;
-    let mut below = |bound: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % bound
-    };
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut below = |bound: usize| random.usize(..bound);
     for variant in 0..3 << 7 {
         let on = |bit: usize| variant >> bit & 1 == 1;
         let filter = Filter {

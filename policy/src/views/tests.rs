@@ -15,11 +15,8 @@ const TEXTS: &[&str] =
 
 #[test]
 fn a_recalled_view_is_the_one_that_would_be_resolved() {
-    let mut seed = 11_u64;
-    let mut below = |bound: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % bound
-    };
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut below = |bound: usize| random.usize(..bound);
     let (mut recalled, mut changed) = (0, 0);
     let mut views = Views::new().unwrap();
     for _ in 0..12 {
