@@ -15,6 +15,7 @@ use self::flags::{CheckFlags, Setting};
 use crate::present::{Answer, print_json};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Check an SMT-LIB file with Z3 or cvc5
     #[command(subcommand)]
@@ -32,6 +33,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Smt {
     /// Answer every query of a file
     Check {
@@ -50,6 +52,7 @@ pub enum Smt {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Algebra {
     /// Check that an operation on an expression gives a result
     Check {
@@ -86,6 +89,7 @@ pub struct Ask {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Proof {
     /// Have Lean's kernel judge a file
     Check {
@@ -124,6 +128,7 @@ pub struct Engines {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum EnginesCommand {
     /// Give each engine one true and one false fixture
     Verify {

@@ -38,6 +38,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command with no network, and sign a receipt
     Run(run::Args),
@@ -82,6 +83,7 @@ enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Code {
     /// Run an allowed command in the workspace, and answer with its output and receipt
     Run(Box<code::RunArgs>),
@@ -93,7 +95,7 @@ enum Code {
 
 fn main() -> ExitCode {
     let exit_code = match std::env::args_os().nth(1) {
-        // The fast path: building every other command's parser would take a tenth of the run.
+        // Its namespaces are begun before any flag is read.
         Some(first) if first == "run" => run::from_command_line(),
         // Each sandbox starts as a copy of the helper, and a parser would leave its heap full of holes.
         Some(first) if first == "batch" || first == "mcp" => {

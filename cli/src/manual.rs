@@ -26,8 +26,8 @@ pub struct Args {
 
 pub fn run(args: Args, th: Command) -> Answer {
     let mut th = th.disable_help_subcommand(true);
+    th.build();
     let Some(folder) = args.man else {
-        th.build();
         return print(format_args!("{INTRODUCTION}{}", sections(&mut th)));
     };
     fs::create_dir_all(&folder)

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use th_evidence::Runner;
 use th_policy::Policy;
-use th_supervisor::{Cancel, Spawner};
+use th_supervisor::{Blank, Cancel, Spawner};
 
 use crate::ahead::Ahead;
 use crate::installation::Finder;
@@ -20,7 +20,8 @@ use crate::{cas, proof, smt};
 /// Threads can share one.
 pub struct Checker {
     pub(crate) runner: Arc<Runner>,
-    pub(crate) spawner: Arc<Spawner>,
+    spawner: Arc<Spawner>,
+    begun: Mutex<Option<Blank<'static>>>,
     pub(crate) ahead: Option<Ahead>,
     pub(crate) ceiling: Policy,
     commands: BTreeMap<Engine, PathBuf>,
@@ -43,7 +44,20 @@ impl Checker {
     /// Engines run side by side, so `spawner` must be one for threads.
     pub fn new(runner: Arc<Runner>, spawner: Arc<Spawner>, commands: BTreeMap<Engine, PathBuf>) -> Self {
         let writable = th_policy::find_workspace(None, runner.host()).into_iter().collect();
-        Self { runner, spawner, ahead: None, ceiling: Policy::default(), commands, writable }
+        Self {
+            runner,
+            spawner,
+            begun: Mutex::default(),
+            ahead: None,
+            ceiling: Policy::default(),
+            commands,
+            writable,
+        }
+    }
+
+    /// The first engine gets these namespaces, which were made while the caller did other work.
+    pub fn starting_in(self, blank: Blank<'static>) -> Self {
+        Self { begun: Mutex::new(Some(blank)), ..self }
     }
 
     /// For a server whose root is not the default workspace: no engine is taken from there either.
@@ -115,6 +129,11 @@ impl Checker {
             }
             Question::Proof(question) => self.proof(&source()?, question, call),
         }
+    }
+
+    pub(crate) fn blank(&self) -> Blank<'_> {
+        let begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner).take();
+        begun.map_or_else(|| Blank::start(&self.spawner), |blank| blank.else_from(&self.spawner))
     }
 
     pub(crate) fn finder<'a>(&'a self, call: &'a Call) -> Finder<'a> {

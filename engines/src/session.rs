@@ -8,7 +8,7 @@ use th_evidence::run::REFUSED;
 use th_evidence::{Folder, Recorded, Run, sha256};
 use th_policy::Plan;
 use th_probes::NetworkAccess;
-use th_supervisor::{Blank, Wiring};
+use th_supervisor::Wiring;
 
 use crate::installation::Installation;
 use crate::job::{Job, Ran, Stop};
@@ -73,12 +73,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&self, job: &Job, stdin: &[u8]) -> Result<Ran, Stop> {
-        let Checker { runner, spawner, ahead, ceiling, .. } = self.checker;
+        let Checker { runner, ahead, ceiling, .. } = self.checker;
         let cancel = self.call.cancel.as_ref();
         let answered = ahead.as_ref().and_then(|ahead| ahead.ask(job, stdin, self.timeout_ms, cancel));
         let (recorded, stop) = answered.unwrap_or_else(|| {
-            let blank = Blank::start(spawner);
             let mut order = job.order(self.timeout_ms, ceiling);
+            let blank = self.checker.blank().expect(&order.request, runner.host());
             (order.job.stdin, order.job.cancel) = (stdin.to_vec(), cancel.cloned());
             let recorded = match Plan::resolve(&order.request, runner.host()) {
                 Err(error) => runner.refuse(&order, error.to_string(), error.exit_code()),

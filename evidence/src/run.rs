@@ -100,7 +100,7 @@ impl Runner {
 
     /// Start `blank` first: its namespaces are made while the plan is resolved.
     pub fn run(&self, blank: Blank, wiring: Wiring, order: Order) -> Result<Recorded> {
-        let blank = blank.expect(&order.request.policy, &self.host);
+        let blank = blank.expect(&order.request, &self.host);
         let plan = match Plan::resolve(&order.request, &self.host) {
             Ok(plan) => plan,
             Err(error) => return self.refuse(&order, error.to_string(), error.exit_code()),

@@ -1,7 +1,6 @@
 //! Puts the view together: first what is granted, then what is hidden and protected inside that.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::paths::{self, Resolved, contains};
@@ -39,14 +38,10 @@ fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
     };
     system::grant(&mut layout);
 
-    let mut owner = (host.uid, host.gid);
-    let mut top = None;
-    if matches!(site, Site::Workspace | Site::Folder(_) | Site::Beside) {
-        let found = workspace::resolve(policy.workspace.as_deref(), host)?;
-        if host.uid == 0 {
-            owner = (found.metadata.uid(), found.metadata.gid());
-        }
-        top = Some(found.path.clone());
+    let found = workspace::of_request(request, host)?;
+    let (owner, top) =
+        (workspace::owner(found.as_ref(), host), found.as_ref().map(|found| found.path.clone()));
+    if let Some(found) = found {
         layout.untrusted.push(found.path.clone());
         system::check_grantable(&found.path)?;
         layout.grant(found, workspace_access(policy)?, Reason::Workspace);

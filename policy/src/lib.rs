@@ -41,4 +41,4 @@ pub use policy::{Limits, Policy, Request, Site};
 pub use system::ETC_FOR_ROOT;
 pub use units::{Size, Span};
 pub use views::Views;
-pub use workspace::find as find_workspace;
+pub use workspace::{find as find_workspace, job_owner};

@@ -4,14 +4,32 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::paths::{self, Resolved};
-use crate::{Error, Host, lookups};
+use crate::{Error, Host, Request, Site, lookups};
 
 /// The named folder, else the enclosing git checkout, else the current folder.
 pub fn find(named: Option<&Path>, host: &Host) -> Result<PathBuf, Error> {
     lookups::checked(|| resolve(named, host)).map(|found| found.path)
 }
 
-pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
+/// The user and group that a request's job runs as, and its workspace where that decides them.
+pub fn job_owner(request: &Request, host: &Host) -> ((u32, u32), Option<PathBuf>) {
+    let found =
+        (host.uid == 0).then(|| lookups::checked(|| of_request(request, host)).ok()).flatten().flatten();
+    (owner(found.as_ref(), host), found.map(|found| found.path))
+}
+
+/// Root's job runs as the workspace's owner.
+pub(crate) fn owner(workspace: Option<&Resolved>, host: &Host) -> (u32, u32) {
+    let top = workspace.filter(|_| host.uid == 0);
+    top.map_or((host.uid, host.gid), |top| (top.metadata.uid(), top.metadata.gid()))
+}
+
+pub(crate) fn of_request(request: &Request, host: &Host) -> Result<Option<Resolved>, Error> {
+    let has_one = matches!(request.site, Site::Workspace | Site::Folder(_) | Site::Beside);
+    has_one.then(|| resolve(request.policy.workspace.as_deref(), host)).transpose()
+}
+
+fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
     let path = match named {
         Some(named) => host.cwd.join(named),
         None if host.is_too_wide(&host.cwd) => return Err(Error::ImplicitWorkspace(host.cwd.clone())),

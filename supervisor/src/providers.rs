@@ -1,9 +1,8 @@
 //! Chooses how a sandbox is made: with namespaces, else in place if the caller has allowed that.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 
-use th_policy::{Host, Limits, Policy, View};
+use th_policy::{Host, Limits, Request, View};
 
 use crate::blueprint::{Parcel, Root};
 use crate::failure::{During, Failure, Refusal, Setback, Stage};
@@ -52,16 +51,17 @@ impl<'a> Blank<'a> {
         Self { spawner, init: spawner.spawn(Enclosure::Namespaces), laid: None }
     }
 
+    /// If these namespaces turn out not to do, `spawner` makes the next.
+    pub fn else_from(self, spawner: &Spawner) -> Blank<'_> {
+        Blank { spawner, init: self.init, laid: self.laid }
+    }
+
     /// Has the init build what every sandbox has, while the caller resolves the view. If the view
     /// turns out to need other ids, [`Self::build`] starts again.
-    pub fn expect(mut self, policy: &Policy, host: &Host) -> Self {
-        let top = (host.uid == 0)
-            .then(|| th_policy::find_workspace(policy.workspace.as_deref(), host).ok())
-            .flatten();
-        let owner = top.as_ref().and_then(|top| top.metadata().ok());
-        let ids = owner.map_or((host.uid, host.gid), |top| (top.uid(), top.gid()));
+    pub fn expect(mut self, request: &Request, host: &Host) -> Self {
+        let (ids, top) = th_policy::job_owner(request, host);
         let identity = Identity::candidates(ids, top.as_deref())[0];
-        let footing = Footing { identity, ids, private_bytes: private_bytes(&policy.limits()) };
+        let footing = Footing { identity, ids, private_bytes: private_bytes(&request.policy.limits()) };
         self.laid = self.init.as_ref().ok().map(|init| (footing, footing.lay(init)));
         self
     }

@@ -63,11 +63,9 @@ impl Spawner {
             let pid = sys::fork(&OneThread::check()?, CloneFlags::empty(), None, &keep, |alone| {
                 serve(alone, &theirs)
             })?;
-            std::io::Result::Ok(Self::Helper(Mutex::new(Helper(Process {
-                pid,
-                channel,
-                enclosure: Enclosure::InPlace,
-            }))))
+            // Like an init with namespaces, it leaves nothing to wait for.
+            let helper = Process { pid, channel, enclosure: Enclosure::Namespaces };
+            std::io::Result::Ok(Self::Helper(Mutex::new(Helper(helper))))
         };
         Ok(start().during(Stage::Namespaces)?)
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use th_engines::{Call, Checked, Checker, Engine, Error};
 use th_evidence::{Runner, Workspace};
 use th_policy::{Host, find_workspace};
-use th_supervisor::Spawner;
+use th_supervisor::{Blank, Spawner};
 
 use super::pages;
 use crate::present::{Answer, print_json};
@@ -92,8 +92,9 @@ impl Setting {
 
 impl CheckFlags {
     pub fn report(&self, check: impl FnOnce(&Checker, &Call) -> Result<Checked, Error>) -> Answer {
+        let blank = Blank::start(&Spawner::Direct);
         let (checker, call, workspace) = self.setting.open(self.write)?;
-        let checked = check(&checker, &call)?;
+        let checked = check(&checker.starting_in(blank), &call)?;
         let path = workspace.map(|workspace| workspace.publish(&checked.receipt)).transpose()?;
         match &path {
             _ if !self.setting.json => pages::check(&checked, path.as_deref()).print(),

@@ -1,12 +1,15 @@
 //! Cgroups for one job, made only beneath the caller's own and removed afterwards.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::{Usage, delegation};
 use crate::Mechanism::{self, CgroupV1, CgroupV2};
@@ -39,9 +42,9 @@ struct Group {
 impl Cgroups {
     /// Puts the job under `controller`, if the caller has a cgroup in which that can be done.
     pub fn add(&mut self, controller: Controller) -> Option<Mechanism> {
-        // Another thread could move the caller while this one looks for it.
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock();
+        // Held throughout, or another thread could move the caller while this one looks for it.
+        static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+        let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
         let (version, own) = callers_cgroup(controller)?;
         // Every v2 group counts CPU time, with no controller.
         if version == CgroupV2 && !matches!(controller, Controller::CpuTime) {
@@ -51,6 +54,9 @@ impl Cgroups {
         let index = match known {
             Some(index) => index,
             None => {
+                if swept.insert(own.clone()) {
+                    remove_abandoned(&own);
+                }
                 self.groups.push(Group::make(&own, version).ok()?);
                 self.groups.len() - 1
             }
@@ -123,10 +129,12 @@ fn callers_cgroup(controller: Controller) -> Option<(Mechanism, PathBuf)> {
                 Path::new(HIERARCHIES).join(memberships().find(|(controllers, _)| controllers.is_empty())?.1),
             ),
         };
+    let origin = delegation::origin(&folder);
+    // Most callers have no say here, and the list of members can be long.
+    accessat(CWD, origin, Access::WRITE_OK, AtFlags::EACCESS).ok()?;
     // A container can show another part of the hierarchy at this path.
-    let members = fs::read_to_string(folder.join("cgroup.procs")).ok()?;
-    let is_member = members.lines().any(|pid| pid.parse() == Ok(std::process::id()));
-    is_member.then(|| (version, delegation::origin(&folder).to_owned()))
+    let (members, pid) = (fs::read_to_string(folder.join("cgroup.procs")).ok()?, std::process::id());
+    members.lines().any(|member| member.parse() == Ok(pid)).then(|| (version, origin.to_owned()))
 }
 
 fn configure(folder: &Path, controller: Controller, version: Mechanism) -> io::Result<()> {
@@ -161,8 +169,6 @@ fn number(file: &Path, key: &str) -> io::Result<u64> {
 impl Group {
     fn make(own: &Path, version: Mechanism) -> io::Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        static SWEPT: Once = Once::new();
-        SWEPT.call_once(remove_abandoned);
         let folder =
             own.join(format!("{PREFIX}{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)));
         if version == CgroupV2 {
@@ -179,11 +185,8 @@ impl Group {
 }
 
 /// A killed supervisor leaves its cgroups, empty. The kernel refuses to remove one that is in use.
-fn remove_abandoned() {
-    let parents = [Controller::Memory(0), Controller::Processes(0), Controller::CpuTime].map(callers_cgroup);
-    for entry in
-        parents.into_iter().flatten().filter_map(|(_, own)| fs::read_dir(own).ok()).flatten().flatten()
-    {
+fn remove_abandoned(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let owner = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
         if owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {

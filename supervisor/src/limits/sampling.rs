@@ -40,6 +40,13 @@ struct Memory {
     shared: u64,
 }
 
+impl Memory {
+    fn add(&mut self, part: Option<Self>) {
+        let Self { private, shared } = part.unwrap_or_default();
+        (self.private, self.shared) = (self.private + private, self.shared + shared);
+    }
+}
+
 impl Sampler {
     pub fn new(init: &spawner::Process, mut handles: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
         let in_place = init.enclosure == Enclosure::InPlace;
@@ -61,6 +68,7 @@ impl Sampler {
     pub fn sample(&mut self, memory_limit: Option<u64>) -> io::Result<Sample> {
         let mut sample = Sample::default();
         let (mut ticks, mut reaped_ticks) = (HashMap::new(), 0);
+        let (mut held, mut mappings) = (Memory::default(), HashMap::new());
         for process in self.processes()? {
             // It may have gone since the listing.
             let Ok(stat) = process.stat() else { continue };
@@ -68,6 +76,10 @@ impl Sampler {
             if process.pid != self.init {
                 sample.tasks += stat.num_threads as u64;
                 ticks.insert((process.pid, stat.starttime), stat.utime + stat.stime);
+                if memory_limit.is_some() {
+                    held.add(resident(&process));
+                    note_shared_mappings(&process, &mut mappings);
+                }
             }
         }
         self.ticks_of_the_gone +=
@@ -78,14 +90,17 @@ impl Sampler {
         sample.cpu_time_ms = total * 1000 / procfs::ticks_per_second();
 
         if let Some(limit) = memory_limit {
-            let stored = self.stored_bytes()? + self.shared_mapping_bytes()?;
+            let stored = self.stored_bytes()? + mappings.values().sum::<u64>();
             // Mapped files of the tmpfs would otherwise count twice.
             let total = |Memory { private, shared }| private + shared.max(stored);
-            sample.memory_bytes = total(self.memory(resident)?);
+            sample.memory_bytes = total(held);
             if sample.memory_bytes > limit {
                 // Forked processes share pages. Dividing those up is slow, so it waits until it matters.
-                sample.memory_bytes =
-                    total(self.memory(|process| proportional(process).or_else(|| resident(process)))?);
+                let mut divided = Memory::default();
+                for process in self.processes()?.filter(|process| process.pid != self.init) {
+                    divided.add(proportional(&process).or_else(|| resident(&process)));
+                }
+                sample.memory_bytes = total(divided);
             }
         }
         Ok(sample)
@@ -99,31 +114,6 @@ impl Sampler {
         Ok(Box::new(all.map_err(io::Error::other)?.flatten()))
     }
 
-    fn memory(&self, measure: impl Fn(&Process) -> Option<Memory>) -> io::Result<Memory> {
-        let parts = self
-            .processes()?
-            .filter(|process| process.pid != self.init)
-            .filter_map(|process| measure(&process));
-        Ok(parts.fold(Memory::default(), |sum, part| Memory {
-            private: sum.private + part.private,
-            shared: sum.shared + part.shared,
-        }))
-    }
-
-    /// Shared anonymous mappings, at their full size: their pages stay in memory when no process
-    /// has them resident, and procfs does not say how many there are.
-    fn shared_mapping_bytes(&self) -> io::Result<u64> {
-        let mut sizes = HashMap::new();
-        let processes = self.processes()?.filter(|process| process.pid != self.init);
-        for map in processes.filter_map(|process| process.maps().ok()).flatten() {
-            if matches!(&map.pathname, MMapPath::Path(path) if path.as_os_str() == "/dev/zero (deleted)") {
-                let size = sizes.entry(map.inode).or_insert(0);
-                *size = (map.offset + map.address.1 - map.address.0).max(*size);
-            }
-        }
-        Ok(sizes.values().sum())
-    }
-
     /// Memory that needs no process to hold it: the tmpfs and System V segments.
     fn stored_bytes(&mut self) -> io::Result<u64> {
         let mut bytes = bytes_in_memory(&self.private)?.saturating_sub(self.not_the_jobs);
@@ -134,6 +124,17 @@ impl Sampler {
             bytes += segments.iter().map(|segment| segment.rss + segment.swap).sum::<u64>();
         }
         Ok(bytes)
+    }
+}
+
+/// Shared anonymous mappings, by inode and at their full size: their pages stay in memory when no
+/// process has them resident, and procfs does not say how many there are.
+fn note_shared_mappings(process: &Process, sizes: &mut HashMap<u64, u64>) {
+    for map in process.maps().into_iter().flatten() {
+        if matches!(&map.pathname, MMapPath::Path(path) if path.as_os_str() == "/dev/zero (deleted)") {
+            let size = sizes.entry(map.inode).or_insert(0);
+            *size = (map.offset + map.address.1 - map.address.0).max(*size);
+        }
     }
 }
 
