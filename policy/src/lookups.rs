@@ -33,6 +33,11 @@ pub fn checked<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
 
 pub fn look<T>(path: &Path, interest: Interest, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     WATCHES.with_borrow_mut(|watches| watches.as_mut().map(|watches| watches.add(path, interest)));
+    noting_faults(path, call)
+}
+
+/// For a call on a file that [`open_regular`] gave, which is watched already.
+pub fn noting_faults<T>(path: &Path, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     call().inspect_err(|error| {
         let describes_files = [ENOENT, ENOTDIR, EACCES, ELOOP, ENAMETOOLONG, EINVAL, ENXIO];
         if !describes_files.map(Some).contains(&error.raw_os_error()) {
@@ -98,6 +103,6 @@ pub fn read_settings(path: &Path) -> Option<String> {
 
 fn read(path: &Path, check_length: impl FnOnce(u64) -> io::Result<()>) -> Option<String> {
     let (mut file, mut bytes) = (open_regular(path)?.take(MAX_SETTINGS_BYTES), Vec::with_capacity(4096));
-    look(path, Interest::Contents, || check_length(file.read_to_end(&mut bytes)? as u64)).ok()?;
+    noting_faults(path, || check_length(file.read_to_end(&mut bytes)? as u64)).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }

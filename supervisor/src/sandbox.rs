@@ -27,7 +27,7 @@ use crate::limits::Meter;
 use crate::protocol::{Blueprint, Confinement, Held, Launch, Place, Report, Rights};
 use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
-use crate::spawner::Process;
+use crate::spawner::{Enclosure, Process};
 use crate::stdio::{Stdio, Wiring};
 use crate::{Outcome, sys};
 
@@ -286,8 +286,11 @@ impl Sandbox {
         let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
         let launch = launch(relocated.as_ref().unwrap_or(plan), job.files)?;
         let (Self { init, hold, stdio, meter, .. }, watched) = self.into_watched()?;
-        let streams =
+        let mut streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;
+        if init.enclosure == Enclosure::InPlace {
+            streams.start_threads().during(Stage::Stdio)?;
+        }
         Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }
             .release(hold, &launch)
     }

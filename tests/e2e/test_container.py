@@ -265,3 +265,18 @@ def test_batch_jobs_get_their_files_and_nothing_of_each_other(container: Contain
     seen = [(record["stdout"]["text"], record["networkAccess"]) for record in records]
     assert seen == [("text\ngiven\n", "none")] * 6
     assert container.sh("ls -A /tmp") == ""
+
+
+def test_a_job_that_has_used_up_the_containers_processes_is_still_heard(container: Container) -> None:
+    ok(docker("update", "--pids-limit", "32", container.name))
+    script = """
+import os, time
+for _ in range(40):
+    try:
+        os.fork() or (time.sleep(5), os._exit(0))
+    except BlockingIOError:
+        print("full", flush=True)
+        time.sleep(0.2)
+        break
+"""
+    assert ok(container.call("th", "run", "--", "python3", "-c", script)) == "full\n"

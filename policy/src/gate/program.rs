@@ -12,7 +12,6 @@ use super::launchers::{self, MULTI_CALL};
 use super::{Denial, classes};
 use crate::command::{self, is_path};
 use crate::paths::{self, contains};
-use crate::views::Interest;
 use crate::{Access, Environment, Error, FileId, Grant, Reason, View, lookups};
 
 /// Enough to tell programs apart: it holds an ELF file's layout and build id.
@@ -121,11 +120,13 @@ impl<'a> Finder<'a> {
         path.strip_prefix(top).map(|inside| Path::new(".").join(inside)).unwrap_or(path)
     }
 
+    fn is_installed_as(&self, reason: Reason, program: &Program) -> bool {
+        !program.is_writable && self.view.ruling(&program.file).is_some_and(|grant| grant.reason == reason)
+    }
+
     /// `None` for what the system installed, which is what its names say.
     pub fn contents(&self, program: &Program) -> Result<Option<Contents>, Denial> {
-        if self.view.ruling(&program.file).is_some_and(|grant| grant.reason == Reason::System)
-            && !program.is_writable
-        {
+        if self.is_installed_as(Reason::System, program) {
             return Ok(None);
         }
         let read = || {
@@ -147,9 +148,13 @@ impl<'a> Finder<'a> {
             names.retain(|name| MULTI_CALL.contains(&&**name) || !launchers::names().any(|it| it == name));
         }
         if let Some(contents) = contents {
-            names.extend(
-                self.known_programs().filter(|file| contents.starts_as(file)).map(classes::plain_name),
-            );
+            // No job has padded a toolchain's copy, so most files need not be opened.
+            let length = |file: &Path| lookups::target(file).ok().map(|found| found.len());
+            let own =
+                self.is_installed_as(Reason::Toolchain, program).then(|| length(&program.file)).flatten();
+            let is_original =
+                |file: &PathBuf| (own.is_none() || own == length(file)) && contents.starts_as(file);
+            names.extend(self.known_programs().filter(is_original).map(classes::plain_name));
         }
         // Installed under an applet's name, a multi-call program is that applet and no other.
         let own = classes::plain_name(&program.name);
@@ -202,7 +207,7 @@ impl Contents {
 
     fn starts_as(&self, original: &Path) -> bool {
         let head = lookups::open_regular(original)
-            .map(|mut file| lookups::look(original, Interest::Contents, || read_head(&mut file)));
+            .map(|mut file| lookups::noting_faults(original, || read_head(&mut file)));
         matches!(head, Some(Ok(head)) if !head.is_empty() && self.head.starts_with(&head))
     }
 

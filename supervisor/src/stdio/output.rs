@@ -126,7 +126,10 @@ impl Stream {
         match pump.sink {
             Sink::Keep(_) => self.pump = (pump.step() != Step::Ended).then_some(pump),
             Sink::Forward(destination) => {
-                self.thread = Some(thread::Builder::new().spawn(move || pump.forward(destination))?)
+                let no_thread =
+                    |error| io::Error::other(format!("no thread can start to relay output: {error}"));
+                self.thread =
+                    Some(thread::Builder::new().spawn(move || pump.forward(destination)).map_err(no_thread)?)
             }
         }
         Ok(())

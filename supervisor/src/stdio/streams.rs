@@ -64,6 +64,11 @@ impl Stdio {
 }
 
 impl Streams {
+    /// Does not wait for a first byte, by when the job may have used up a limit that it shares with us.
+    pub fn start_threads(&mut self) -> io::Result<()> {
+        self.streams.iter_mut().flatten().try_for_each(|stream| stream.advance(PollFlags::POLLIN))
+    }
+
     /// What to wait for. The events go to [`Self::serve`].
     pub fn sources(&self) -> [(Option<BorrowedFd<'_>>, PollFlags); 7] {
         let nothing = (None, PollFlags::empty());

@@ -173,6 +173,16 @@ fn a_link_a_copy_and_a_script_have_the_class_of_what_they_are() {
 }
 
 #[test]
+fn a_copy_is_known_in_a_toolchain_and_when_a_job_has_padded_it() {
+    let machine = Machine::new();
+    let original = "\x7fELF".repeat(2000);
+    machine.put("bin/curl", &original);
+    machine.put("bin/installed", &original);
+    machine.put("ws/padded", &format!("{original} and more"));
+    machine.expect(&[("installed", "installed", "it is curl"), ("./padded", "./padded", "it is curl")]);
+}
+
+#[test]
 fn a_copy_is_known_however_full_the_originals_folder_is() {
     let mut machine = Machine::new();
     machine.put("bin/more/curl", "\x7fELF fetches");
