@@ -22,22 +22,23 @@ pub struct Network {
 }
 
 impl Network {
-    /// `sockets` are two route-netlink sockets of the job's network namespace.
-    pub fn read(sockets: [OwnedFd; 2]) -> Self {
-        Self::read_through(sockets.map(Ok))
+    /// Takes two route-netlink sockets of the job's network namespace.
+    pub fn read(for_events: OwnedFd, for_dumps: RouteSocket) -> Self {
+        Self::read_through(Ok(for_events), Ok(for_dumps))
     }
 
     /// Reads the caller's network namespace, for a job that shares it.
     pub fn read_own() -> Self {
-        Self::read_through([(); 2].map(|()| Ok(RouteSocket::open()?)))
+        let open = || Ok(RouteSocket::open()?);
+        Self::read_through(open(), open().and_then(|fd| RouteSocket::bind(fd, 0)))
     }
 
-    fn read_through([for_events, for_dumps]: [io::Result<OwnedFd>; 2]) -> Self {
+    fn read_through(for_events: io::Result<OwnedFd>, for_dumps: io::Result<RouteSocket>) -> Self {
         let mut readings = Readings::default();
         // Subscribe first, so that no change falls between the dumps and the watch.
         let events = readings.note("network events", for_events.and_then(|fd| RouteSocket::bind(fd, GROUPS)));
         readings.watch = events.as_ref().map(|_| Watch::default());
-        if let Some(socket) = readings.note("network", for_dumps.and_then(|fd| RouteSocket::bind(fd, 0))) {
+        if let Some(socket) = readings.note("network", for_dumps) {
             let mut links = LinkMessage::default();
             links.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
             // A request that names no family and no table gets them all.

@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Error, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
 
-use nix::dir::Dir;
 use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{Mode, SFlag, fstatat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use procfs::FromBufRead;
 use procfs::net::InterfaceDeviceStatus;
+use rustix::fs::RawDir;
 use th_policy::FileId;
 
 use crate::{Descriptor, DescriptorKind, Namespace, Privileges};
@@ -54,12 +55,12 @@ impl Process {
 
     /// Names each descriptor by comparing its inode with those that the supervisor made.
     pub fn descriptors(&self, ours: &[FileId], hold: FileId) -> io::Result<Vec<Descriptor>> {
-        let mut folder = Dir::openat(&self.0, "fd", READ | OFlag::O_DIRECTORY, Mode::empty())?;
-        let names = folder.iter().collect::<Result<Vec<_>, _>>()?;
-        let mut descriptors = Vec::new();
-        for name in names.iter().map(|entry| entry.file_name()) {
-            let Ok(fd) = name.to_string_lossy().parse() else { continue };
-            let stat = fstatat(folder.as_fd(), name, AtFlags::empty())?;
+        let folder = openat(&self.0, "fd", READ | OFlag::O_DIRECTORY, Mode::empty())?;
+        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let (mut entries, mut descriptors) = (RawDir::new(&folder, &mut buffer), Vec::new());
+        while let Some(entry) = entries.next().transpose()? {
+            let Ok(fd) = entry.file_name().to_string_lossy().parse() else { continue };
+            let stat = fstatat(&folder, entry.file_name(), AtFlags::empty())?;
             let kind = match SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT {
                 SFlag::S_IFIFO if ours.contains(&FileId::from(stat)) => DescriptorKind::Pipe,
                 SFlag::S_IFCHR if ours.contains(&FileId::from(stat)) => DescriptorKind::Terminal,

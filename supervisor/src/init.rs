@@ -36,10 +36,11 @@ use th_probes::netlink::RouteSocket;
 use crate::channel::{Channel, Received};
 use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Blueprint, Ground, Report};
+use crate::spawner::Origin;
 use crate::sys::{self, OneThread};
 
-pub fn run(alone: &OneThread, supervisor: &Channel) {
-    finish(build(alone, supervisor), supervisor);
+pub fn run(alone: &OneThread, supervisor: &Channel, origin: Origin) {
+    finish(build(alone, supervisor, origin), supervisor);
 }
 
 fn finish(built: Result<watch::Watch, Failure>, supervisor: &Channel) {
@@ -60,16 +61,19 @@ pub fn unix_sockets(landlock_abi: u32) -> UnixSockets {
     }
 }
 
-/// The caller must see the end of its pipes when `th` ends, whatever children are still dying.
-pub fn let_go_of_stdio() -> io::Result<()> {
+/// Of its signals and its stdio: it must see the end of its pipes when `th` ends, whatever children
+/// are still dying.
+pub fn let_go_of_the_caller() -> io::Result<()> {
+    SigSet::all().thread_block()?;
+    sys::reset_signal(Signal::SIGCHLD)?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     Ok(dup2_stdin(&null).and_then(|()| dup2_stdout(&null)).and_then(|()| dup2_stderr(&null))?)
 }
 
-fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failure> {
-    detach().during(Stage::Namespaces)?;
+fn build(alone: &OneThread, supervisor: &Channel, origin: Origin) -> Result<watch::Watch, Failure> {
+    detach(origin).during(Stage::Namespaces)?;
     unshare(CloneFlags::CLONE_NEWNET).during(Stage::NetworkNamespace)?;
-    let sockets = [(); 3].map(|()| RouteSocket::open()).into_iter().collect::<Result<Vec<_>, _>>();
+    let sockets = [(); 2].map(|()| RouteSocket::open()).into_iter().collect::<Result<Vec<_>, _>>();
     let sockets = sockets.during(Stage::Loopback)?;
     supervisor
         .send(&Report::Network, &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>())
@@ -87,7 +91,15 @@ fn build(alone: &OneThread, supervisor: &Channel) -> Result<watch::Watch, Failur
         mounts::drop_hosts_tree().during(Stage::Root)?;
         blueprint.sampled.then(open_meters).transpose().during(Stage::Proc)
     };
-    start_job(alone, supervisor, &blueprint, descriptors, build_root, finish_root)
+    start_job(
+        alone,
+        supervisor,
+        &blueprint,
+        descriptors,
+        origin == Origin::Supervisor,
+        build_root,
+        finish_root,
+    )
 }
 
 /// `finish_root` gives the descriptors for sampling.
@@ -95,19 +107,21 @@ fn start_job(
     alone: &OneThread,
     supervisor: &Channel,
     blueprint: &Blueprint,
-    descriptors: Vec<OwnedFd>,
+    mut trees: Vec<OwnedFd>,
+    overlaps: bool,
     build_root: impl FnOnce(&[OwnedFd]) -> Result<Option<scratch::Scratch>, Failure>,
     finish_root: impl FnOnce() -> Result<Option<Vec<OwnedFd>>, Failure>,
 ) -> Result<watch::Watch, Failure> {
-    let fork_job = |terminal| job::fork(alone, &blueprint.job, &descriptors, terminal);
+    let mut jobs_own = trees.split_off(blueprint.trees);
+    let mut fork_job = |root| job::fork(alone, &blueprint.job, std::mem::take(&mut jobs_own), root);
     // The job installs its filter while the root is built, unless it has to inherit a terminal from there.
     let needs_terminal = blueprint.job.stdio.contains(&None);
-    let early = (!needs_terminal).then(|| fork_job(None)).transpose()?;
-    let scratch = build_root(&descriptors)?;
+    let early = (overlaps && !needs_terminal).then(|| fork_job(job::Root::Awaited)).transpose()?;
+    let scratch = build_root(&trees)?;
     let terminal = needs_terminal.then(open_terminal).transpose().during(Stage::Terminal)?;
     let slave = terminal.as_ref().map(|[_, slave]| slave.as_fd());
-    let (job, listener) = early.map_or_else(|| fork_job(slave), Ok)?.admit();
-    drop(descriptors);
+    let (job, listener) = early.map_or_else(|| fork_job(job::Root::Ready(slave)), Ok)?.admit();
+    drop(trees);
 
     // The job is confining itself meanwhile, and is not released before `Built`.
     let meters = finish_root()?;
@@ -124,11 +138,9 @@ fn start_job(
     watch::Watch::new(job, guards, reserved, terminal, scratch, calls).during(Stage::StartJob)
 }
 
-fn detach() -> io::Result<()> {
-    SigSet::all().thread_block()?;
-    sys::reset_signal(Signal::SIGCHLD)?;
-    setsid()?;
-    let_go_of_stdio()
+fn detach(origin: Origin) -> io::Result<()> {
+    (origin == Origin::Supervisor).then(let_go_of_the_caller).transpose()?;
+    Ok(setsid().map(drop)?)
 }
 
 fn become_user(ground: &Ground) -> io::Result<()> {

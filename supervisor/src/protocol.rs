@@ -16,7 +16,7 @@ use crate::{Changes, MovedAside};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place(pub PathBuf);
 
-/// The index of a descriptor among those that were sent with the blueprint.
+/// The index of a descriptor among the trees, or among the job's own, that were sent with the blueprint.
 pub type Slot = usize;
 
 /// The first thing that the init is told. It needs no view, so it can be built while one is resolved.
@@ -36,6 +36,8 @@ pub struct Blueprint {
     /// In place: the folder that the steps fill, and that the init removes at the end.
     pub private_folder: Option<Place>,
     pub steps: Vec<Step>,
+    /// How many of the descriptors are for the steps. The rest are the job's.
+    pub trees: usize,
     /// Hidden and protected paths. The job ends if one loses its mount.
     pub guarded: Vec<Place>,
     pub reserved: Vec<Place>,
@@ -120,7 +122,6 @@ pub enum Source {
 /// What the job's process does to itself before it is held.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Confinement {
-    pub hold: Slot,
     /// `None` is the sandbox's terminal.
     pub stdio: [Option<Slot>; 3],
     /// The job gets the terminal at once, and not when it first asks for it.
@@ -150,7 +151,7 @@ pub enum Rights {
 /// From the supervisor to the init, once the job runs.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// Comes first, just before the job is released.
+    /// Comes first, just before the job is released, if there are reserved names to sweep after it.
     Begin,
     Signal {
         number: i32,
@@ -167,7 +168,7 @@ pub enum Order {
 /// From the init to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// With three route-netlink sockets of the new network namespace, if there is one.
+    /// With two route-netlink sockets of the new network namespace, if there is one.
     Network,
     /// With the terminal's two ends, the scratch workspace and the descriptors for sampling, each if any.
     Built,

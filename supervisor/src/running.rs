@@ -67,7 +67,6 @@ impl Running {
     /// Releases the job. That this value exists shows that it was attested or waived.
     pub fn release(mut self, hold: Channel, launch: &Launch) -> Result<Outcome, Refusal> {
         let mut progress = Progress { started: Instant::now(), stop: None };
-        self.init.channel.send(&Order::Begin, &[]).during(Stage::Channel)?;
         hold.send(launch, &[]).during(Stage::Channel)?;
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();

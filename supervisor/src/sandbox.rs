@@ -24,7 +24,7 @@ use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
 use crate::in_place::{self, InPlace};
 use crate::limits::Meter;
-use crate::protocol::{Blueprint, Confinement, Held, Launch, Place, Report, Rights};
+use crate::protocol::{Blueprint, Confinement, Held, Launch, Order, Place, Report, Rights};
 use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
 use crate::spawner::{Enclosure, Process};
@@ -46,6 +46,7 @@ pub struct Sandbox {
     in_place: Option<InPlace>,
     may_degrade: bool,
     is_scratch: bool,
+    sweeps: bool,
     scratch_workspace: Option<OwnedFd>,
     watched: Option<Watched>,
     /// The held job, once it is measured.
@@ -91,7 +92,8 @@ impl Sandbox {
         limits: &Limits,
         wiring: Wiring,
     ) -> Result<Self, Setback> {
-        let Drawing { view, identity, mut root, mut parcel, abi, in_place } = drawing;
+        let Drawing { view, identity, mut root, parcel: trees, abi, in_place } = drawing;
+        let mut parcel = Parcel::default();
         let (stdio, slots) = Stdio::new(wiring, identity, &mut parcel).during(Stage::Stdio)?;
         let (meter, cgroups) = Meter::new(limits, identity, init.enclosure, &mut parcel);
         let (hold, jobs_end) = Channel::pair().during(Stage::Channel)?;
@@ -122,11 +124,11 @@ impl Sandbox {
         let blueprint = Blueprint {
             private_folder: in_place.as_ref().map(|in_place| (&in_place.private.top).into()),
             steps: root.steps,
+            trees: trees.0.len(),
             guarded: root.guarded,
             reserved: view.reserved.iter().map(Into::into).collect(),
             sampled: meter.samples(),
             job: Confinement {
-                hold: parcel.add(jobs_end.into()),
                 stdio: slots,
                 foreground: stdio.starts_in_foreground(),
                 cgroups,
@@ -137,13 +139,14 @@ impl Sandbox {
                 filter,
             },
         };
-        if parcel.0.len() > MAX_DESCRIPTORS {
+        let descriptors: Vec<_> =
+            trees.0.iter().chain(&parcel.0).map(AsFd::as_fd).chain([jobs_end.as_fd()]).collect();
+        if descriptors.len() > MAX_DESCRIPTORS {
             return Err(Refusal::new(
                 "as root, the limit is 240 separate grants. Grant their parent folders instead",
             )
             .into());
         }
-        let descriptors: Vec<_> = parcel.0.iter().map(AsFd::as_fd).collect();
         let sent = init.channel.send(&blueprint, &descriptors).during(Stage::Channel);
         sent.map_err(|failure| own_account(&init).unwrap_or(failure))?;
         let mut channels = remote_grants(view);
@@ -159,6 +162,7 @@ impl Sandbox {
             in_place,
             may_degrade: view.may_degrade,
             is_scratch,
+            sweeps: !view.reserved.is_empty(),
             scratch_workspace: None,
             watched: None,
             job: None,
@@ -186,13 +190,14 @@ impl Sandbox {
         if self.in_place.is_some() {
             return Ok((Network::read_own(), None));
         }
-        let [for_loopback, sockets @ ..]: [OwnedFd; 3] =
+        let sockets: [OwnedFd; 2] =
             sockets.try_into().map_err(|_| Refusal::new("the sandbox sent no netlink sockets"))?;
-        raise_loopback(for_loopback).during(Stage::Loopback)?;
         let [first, second] = sockets
             .each_ref()
             .map(|socket| Some(fstat(sys::namespace_of(socket.as_fd()).ok()?).ok()?.st_ino));
-        Ok((Network::read(sockets), first.filter(|_| first == second)))
+        let [for_events, for_dumps] = sockets;
+        let for_dumps = raise_loopback(for_dumps).during(Stage::Loopback)?;
+        Ok((Network::read(for_events, for_dumps), first.filter(|_| first == second)))
     }
 
     fn read_and_judge(&mut self) -> Result<Watched, Setback> {
@@ -285,20 +290,22 @@ impl Sandbox {
     pub fn run(self, plan: &Plan, job: Job) -> Result<Outcome, Refusal> {
         let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
         let launch = launch(relocated.as_ref().unwrap_or(plan), job.files)?;
-        let (Self { init, hold, stdio, meter, .. }, watched) = self.into_watched()?;
+        let (Self { init, hold, stdio, meter, sweeps, .. }, watched) = self.into_watched()?;
         let mut streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;
         if init.enclosure == Enclosure::InPlace {
             streams.start_threads().during(Stage::Stdio)?;
         }
+        sweeps.then(|| init.channel.send(&Order::Begin, &[])).transpose().during(Stage::Channel)?;
         Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }
             .release(hold, &launch)
     }
 }
 
-fn raise_loopback(socket: OwnedFd) -> std::io::Result<()> {
+fn raise_loopback(socket: OwnedFd) -> std::io::Result<RouteSocket> {
     let up = LinkUnspec::new_with_index(LOOPBACK_INDEX).up().build();
-    RouteSocket::bind(socket, 0)?.change(RouteNetlinkMessage::SetLink(up))
+    let socket = RouteSocket::bind(socket, 0)?;
+    socket.change(RouteNetlinkMessage::SetLink(up)).map(|()| socket)
 }
 
 fn refuse(boundary: Boundary) -> Refusal {

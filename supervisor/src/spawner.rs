@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Mutex, PoisonError};
 
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{Shutdown, shutdown};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
@@ -45,6 +45,15 @@ pub enum Enclosure {
     InPlace,
 }
 
+/// The process that an init is a copy of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Which waits for this one sandbox, so work is spread over the processors.
+    Supervisor,
+    /// Which mostly builds ahead, so the least work is best.
+    Helper,
+}
+
 /// A child that ends when its channel closes. That, and not the parent-death signal, is what ends
 /// a sandbox with its supervisor: it has no early gap, and follows no single thread.
 pub struct Process {
@@ -76,7 +85,7 @@ impl Spawner {
         let pid = match self {
             Self::Direct => {
                 let alone = OneThread::check().during(Stage::Namespaces)?;
-                let pid = clone_init(&alone, enclosure, CloneFlags::empty(), &theirs)?;
+                let pid = clone_init(&alone, enclosure, Origin::Supervisor, &theirs)?;
                 move_off_this_processor(pid).during(Stage::Namespaces)?;
                 pid
             }
@@ -93,15 +102,17 @@ impl Spawner {
 fn clone_init(
     alone: &OneThread,
     enclosure: Enclosure,
-    flags: CloneFlags,
+    origin: Origin,
     channel: &Channel,
 ) -> Result<i32, Failure> {
-    let (namespaces, run): (_, fn(&OneThread, &Channel)) = match enclosure {
+    let (mut flags, run): (_, fn(&OneThread, &Channel, Origin)) = match enclosure {
         Enclosure::Namespaces => (NAMESPACES, init::run),
         Enclosure::InPlace => (CloneFlags::empty(), init::in_place::run),
     };
+    // The supervisor is the parent either way, so the id stays the init's until it reaps it.
+    flags.set(CloneFlags::CLONE_PARENT, origin == Origin::Helper);
     // With no exit signal, a caller that ignores SIGCHLD cannot lose the child and free its id.
-    let pid = sys::fork(alone, namespaces | flags, None, &[channel.as_raw_fd()], |alone| run(alone, channel));
+    let pid = sys::fork(alone, flags, None, &[channel.as_raw_fd()], |alone| run(alone, channel, origin));
     pid.map(Pid::as_raw).during(Stage::Namespaces)
 }
 
@@ -117,17 +128,13 @@ pub fn move_off_this_processor(child: i32) -> rustix::io::Result<()> {
 }
 
 fn serve(alone: &OneThread, requests: &Channel) {
-    if init::let_go_of_stdio().is_err() || SigSet::all().thread_block().is_err() {
+    if init::let_go_of_the_caller().is_err() {
         return;
     }
     while let Ok(mut request) = requests.receive()
         && let Some(theirs) = request.descriptors.pop()
     {
-        // The supervisor becomes the parent, so the id stays the init's until it reaps it.
-        if requests
-            .send(&clone_init(alone, request.message, CloneFlags::CLONE_PARENT, &theirs.into()), &[])
-            .is_err()
-        {
+        if requests.send(&clone_init(alone, request.message, Origin::Helper, &theirs.into()), &[]).is_err() {
             return;
         }
     }

@@ -70,9 +70,9 @@ fn the_kernels_tables_are_read_and_all_five_groups_joined() {
 
 #[test]
 fn sockets_of_another_kind_give_no_readings() {
-    let mut network = Network::read([(); 2].map(|()| impostor().1.into()));
+    let mut network = Network::read(impostor().1.into(), impostor().0);
     assert!(!network.still_holds());
-    assert_eq!(network.readings.errors.len(), 2);
+    assert_eq!(network.readings.errors.len(), 4);
     assert_eq!(Readings { errors: Vec::new(), ..network.readings }, Readings::default());
 }
 

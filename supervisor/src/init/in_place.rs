@@ -14,12 +14,13 @@ use crate::channel::{Channel, Received};
 use crate::failure::{During, Failure, Stage};
 use crate::in_place::PrivateFolder;
 use crate::protocol::{Blueprint, Report, Source, Step};
+use crate::spawner::Origin;
 use crate::sys::OneThread;
 use crate::{family, trees};
 
-pub fn run(alone: &OneThread, supervisor: &Channel) {
+pub fn run(alone: &OneThread, supervisor: &Channel, origin: Origin) {
     let mut private = None;
-    super::finish(build(alone, supervisor, &mut private), supervisor);
+    super::finish(build(alone, supervisor, origin, &mut private), supervisor);
     if let Some(folder) = private {
         // The supervisor reads a scratch copy after the run, and holds a lock on it until then.
         let _ = File::open(folder.scratch()).and_then(|copy| copy.lock());
@@ -32,9 +33,10 @@ pub fn run(alone: &OneThread, supervisor: &Channel) {
 fn build(
     alone: &OneThread,
     supervisor: &Channel,
+    origin: Origin,
     private: &mut Option<PrivateFolder>,
 ) -> Result<watch::Watch, Failure> {
-    detach().during(Stage::StartJob)?;
+    detach(origin).during(Stage::StartJob)?;
     prctl::set_child_subreaper(true).during(Stage::Family)?;
     family::check_listable().during(Stage::Family)?;
     supervisor.send(&Report::Network, &[]).during(Stage::Channel)?;
@@ -52,7 +54,7 @@ fn build(
         carry_out(step, folder, &mut scratch).during(Stage::PrivateFolder)?;
     }
     let open_meters = || File::open(top).map(|top| Some(vec![top.into()])).during(Stage::PrivateFolder);
-    start_job(alone, supervisor, &blueprint, descriptors, |_| Ok(scratch), open_meters)
+    start_job(alone, supervisor, &blueprint, descriptors, false, |_| Ok(scratch), open_meters)
 }
 
 fn carry_out(step: &Step, folder: &PrivateFolder, scratch: &mut Option<Scratch>) -> io::Result<()> {

@@ -25,43 +25,53 @@ use crate::protocol::{Confinement, Held, Launch};
 use crate::spawner::move_off_this_processor;
 use crate::sys::{self, OneThread};
 
-/// A job that has given up its privileges and installed its filter, and waits for its root.
+/// The sandbox's root, at the time of the fork.
+#[derive(Clone, Copy)]
+pub enum Root<'a> {
+    Awaited,
+    /// With the sandbox's terminal, if it has one.
+    Ready(Option<BorrowedFd<'a>>),
+}
+
+/// A job that is giving up its privileges and installing its filter.
 pub struct Forked {
     pid: Pid,
-    channel: Channel,
+    /// If the job awaits its root, or has a listener to hand over.
+    channel: Option<Channel>,
     notifies: bool,
 }
 
 impl Forked {
     /// Tells the job that its root is ready. Returns it, and the listener of its filter if that has one.
     pub fn admit(self) -> (Pid, Option<OwnedFd>) {
+        let Some(channel) = self.channel else { return (self.pid, None) };
         // A message would wake it on this processor, which still has work. If the init gives up
         // instead, the job goes on just the same, but is never released.
-        let _ = shutdown(&self.channel, Shutdown::Write);
-        let listener = || self.channel.receive::<()>().ok()?.descriptors.pop();
+        let _ = shutdown(&channel, Shutdown::Write);
+        let listener = || channel.receive::<()>().ok()?.descriptors.pop();
         (self.pid, self.notifies.then(listener).flatten())
     }
 }
 
+/// The job closes `passed` before it is measured, all but the last, which holds it.
 pub fn fork(
     alone: &OneThread,
     confinement: &Confinement,
-    passed: &[OwnedFd],
-    terminal: Option<BorrowedFd>,
+    mut passed: Vec<OwnedFd>,
+    root: Root,
 ) -> Result<Forked, Failure> {
-    let stdio = confinement.stdio.map(|slot| slot.map(|slot| passed[slot].as_fd()).or(terminal));
-    let cgroups: Vec<_> = confinement.cgroups.iter().map(|slot| passed[*slot].as_fd()).collect();
-    // Copies that the job owns, and so can close before it is measured.
-    let copy = |fd: BorrowedFd| fd.try_clone_to_owned().during(Stage::Stdio);
-    let stdio = stdio.into_iter().flatten().map(copy).collect::<Result<Vec<_>, _>>()?;
-    let cgroups = cgroups.into_iter().map(copy).collect::<Result<Vec<_>, _>>()?;
-    let supervisor = Channel::from(copy(passed[confinement.hold].as_fd())?);
-    let (channel, to_init) = Channel::pair().during(Stage::Channel)?;
+    let supervisor = Channel::from(passed.pop().ok_or(Errno::EBADF).during(Stage::Channel)?);
+    if let Root::Ready(Some(terminal)) = root {
+        passed.push(terminal.try_clone_to_owned().during(Stage::Stdio)?);
+    }
+    let (is_early, notifies) = (matches!(root, Root::Awaited), confinement.filter.notifies());
+    let (channel, to_init) =
+        (is_early || notifies).then(Channel::pair).transpose().during(Stage::Channel)?.unzip();
 
-    let mut keep: Vec<_> = stdio.iter().chain(&cgroups).map(AsRawFd::as_raw_fd).collect();
-    keep.extend([supervisor.as_raw_fd(), to_init.as_raw_fd()]);
+    let mut keep: Vec<_> = passed.iter().map(AsRawFd::as_raw_fd).collect();
+    keep.extend(to_init.iter().chain([&supervisor]).map(AsRawFd::as_raw_fd));
     let job = sys::fork(alone, CloneFlags::empty(), Some(Signal::SIGCHLD), &keep, move |_| {
-        let held = settle(confinement, stdio, cgroups).and_then(|()| confine(confinement, to_init));
+        let held = settle(confinement, passed).and_then(|()| confine(confinement, to_init));
         if supervisor.send::<Held>(&held, &[]).is_ok() && held.is_ok() {
             let launch = supervisor.receive().during(Stage::Channel);
             let Err(failure) = launch.and_then(|launch| become_command(&launch.message));
@@ -69,22 +79,23 @@ pub fn fork(
         }
     });
     let pid = job.during(Stage::StartJob)?;
-    move_off_this_processor(pid.as_raw()).during(Stage::StartJob)?;
-    Ok(Forked { pid, channel, notifies: confinement.filter.notifies() })
+    is_early.then(|| move_off_this_processor(pid.as_raw())).transpose().during(Stage::StartJob)?;
+    Ok(Forked { pid, channel, notifies })
 }
 
 /// Takes its place: cgroups, stdio, process group and limits.
-fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>) -> Result<(), Failure> {
-    for cgroup in cgroups {
-        nix::unistd::write(cgroup, b"0").during(Stage::Cgroup)?;
+fn settle(confinement: &Confinement, passed: Vec<OwnedFd>) -> Result<(), Failure> {
+    for slot in &confinement.cgroups {
+        nix::unistd::write(&passed[*slot], b"0").during(Stage::Cgroup)?;
     }
-    dup2_stdin(&stdio[0])
-        .and_then(|()| dup2_stdout(&stdio[1]))
-        .and_then(|()| dup2_stderr(&stdio[2]))
+    let stdio = confinement.stdio.map(|slot| &passed[slot.unwrap_or(passed.len() - 1)]);
+    dup2_stdin(stdio[0])
+        .and_then(|()| dup2_stdout(stdio[1]))
+        .and_then(|()| dup2_stderr(stdio[2]))
         .during(Stage::Stdio)?;
     setpgid(Pid::from_raw(0), Pid::from_raw(0)).during(Stage::StartJob)?;
     if confinement.foreground {
-        tcsetpgrp(&stdio[0], getpid()).during(Stage::Terminal)?;
+        tcsetpgrp(stdio[0], getpid()).during(Stage::Terminal)?;
     }
     if let Some(limit) = confinement.max_processes {
         // The count is the user namespace's, so it has the init in it.
@@ -96,11 +107,10 @@ fn settle(confinement: &Confinement, stdio: Vec<OwnedFd>, cgroups: Vec<OwnedFd>)
     prctl::set_dumpable(true).during(Stage::StartJob)
 }
 
-fn confine(confinement: &Confinement, to_init: Channel) -> Result<Canaries, Failure> {
+fn confine(confinement: &Confinement, to_init: Option<Channel>) -> Result<Canaries, Failure> {
     drop_privileges().during(Stage::Privileges)?;
-    install_filter(confinement, &to_init).during(Stage::Seccomp)?;
-    nix::unistd::read(&to_init, &mut [0]).during(Stage::Channel)?;
-    drop(to_init);
+    install_filter(confinement, to_init.as_ref()).during(Stage::Seccomp)?;
+    to_init.map(|to_init| nix::unistd::read(to_init, &mut [0])).transpose().during(Stage::Channel)?;
     // The pivot changed our root, but not our working folder.
     std::env::set_current_dir("/").during(Stage::Root)?;
     let landlock = landlock::enforce(confinement).during(Stage::Landlock)?;
@@ -121,10 +131,10 @@ fn drop_privileges() -> io::Result<()> {
     Ok(prctl::set_no_new_privs()?)
 }
 
-fn install_filter(confinement: &Confinement, to_init: &Channel) -> io::Result<()> {
-    if !confinement.filter.notifies() {
+fn install_filter(confinement: &Confinement, to_init: Option<&Channel>) -> io::Result<()> {
+    let Some(to_init) = to_init.filter(|_| confinement.filter.notifies()) else {
         return apply_filter(&confinement.filter);
-    }
+    };
     match sys::apply_filter_with_listener(&confinement.filter.compile()) {
         Ok(listener) => to_init.send(&(), &[listener.as_fd()]),
         // A process can have one listener, and WSL2 or an outer sandbox may hold it. Pairs need none.

@@ -18,6 +18,7 @@ use rustix::mount::{
 use rustix::process::{chdir, fchdir, pivot_root, umask};
 
 use super::scratch::{self, Scratch};
+use crate::blueprint::CANARY;
 use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Blueprint, Ground, Layer, Source, Step};
 use crate::trees;
@@ -119,7 +120,8 @@ fn carry_out(step: &Step, spare: &Path, passed: &[OwnedFd], scratch: &mut Option
         }
         Step::Device { path } => {
             let place = inside(path);
-            write_new(&place, &[])?;
+            // Any file will do to mount on, and a name costs less than an inode.
+            fs::hard_link(inside(Path::new(CANARY)), &place)?;
             mount_bind(&**path, &place)?;
             // Still open to writes, but not to `chmod`.
             trees::make_read_only(CWD, &place)?;

@@ -252,7 +252,9 @@ impl Pump {
 impl Drop for Pump {
     fn drop(&mut self) {
         self.shared.done.store(true, Ordering::SeqCst);
-        let _ = self.budget.news.write(1);
+        if matches!(self.sink, Sink::Forward(_)) {
+            let _ = self.budget.news.write(1);
+        }
     }
 }
 
