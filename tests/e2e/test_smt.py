@@ -85,6 +85,22 @@ def test_a_doubt_about_any_query_voids_the_label(checks: Checks, backend: str, t
     assert (record["status"], record["trust"]) == ("error", "unverified")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(set-logic ALL)(declare-codatatype Loop ((step (next Loop))))"
+        "(declare-const a Loop)(assert (= a (step a)))",
+        "(set-logic ALL)(declare-const n Int)(declare-pool seeds Int (n))(assert (> n 0))",
+        "(set-logic HO_ALL)(set-option :uf-lazy-ll true)(set-option :fmf-bound true)"
+        "(define-fun add ((a Int) (b Int)) Int (+ a b))(declare-const s (Set Int))"
+        "(assert (= (set.fold add 0 s) 7))",
+    ],
+)
+def test_cvc5_gets_its_own_commands_and_options(checks: Checks, text: str) -> None:
+    record = checks.smt(text + "(check-sat)", "--backend", "cvc5")
+    assert (record["status"], record["trust"], record.get("warnings", [])) == ("sat", "smt-checked", [])
+
+
 def test_a_file_without_a_query_is_told_to_add_one(checks: Checks) -> None:
     assert "add `(check-sat)`" in checks.smt(X)["message"]
 

@@ -49,10 +49,9 @@ impl List<'_> {
             (Self::Signatures, _) => Self::Signature,
             (Self::Form("match"), 2..) => Self::Cases,
             (Self::Cases, _) => Self::Case,
-            (
-                Self::Form("declare-datatype" | "declare-datatypes" | "declare-codatatypes") | Self::Words,
-                _,
-            )
+            (Self::Form("declare-datatype" | "declare-datatypes"), _)
+            | (Self::Form("declare-codatatype" | "declare-codatatypes"), _)
+            | (Self::Words, _)
             | (Self::Case, 0) => Self::Words,
             _ => Self::Form(""),
         }
@@ -132,6 +131,7 @@ mod tests {
             "(declare-datatypes ((T 0)) (((N (a Int) (b Int)))))",
             "(declare-datatype T ((make (N Bool))))",
             "(declare-datatypes () ((T a N)))",
+            "(declare-codatatype T ((make (N T))))",
         ] {
             for name in CORE {
                 assert_eq!(found(&form.replace('N', name)), [Clash::Core(name)], "{form}");

@@ -16,7 +16,7 @@ const STATEMENTS: &[&str] = &[
     "assert", "declare-const", "declare-datatype", "declare-datatypes", "declare-fun", "declare-sort", "define-const",
     "define-fun", "define-fun-rec", "define-funs-rec", "define-sort", "pop", "push", "reset", "reset-assertions",
     // Z3's objectives and cvc5's extra theories.
-    "assert-soft", "maximize", "minimize", "declare-codatatypes", "declare-heap",
+    "assert-soft", "maximize", "minimize", "declare-codatatype", "declare-codatatypes", "declare-heap", "declare-pool",
 ];
 
 const MAX_WARNINGS: usize = 20;
@@ -32,7 +32,7 @@ const SEARCH_OPTIONS: &[&str] = &[
     ":smt.auto_config", ":smt.auto-config", ":smt.mbqi", ":smt.ematching", ":smt.random_seed", ":smt.random-seed",
     ":smt.qi.eager_threshold", ":smt.relevancy", ":smt.case_split", ":smt.macro_finder", ":smt.pull_nested_quantifiers",
     ":finite-model-find", ":fmf-bound", ":full-saturate-quant", ":mbqi", ":nl-cov", ":nl-ext-tplanes",
-    ":arrays-exp", ":fp-exp", ":sets-ext", ":strings-exp", ":strings-fmf",
+    ":arrays-exp", ":fp-exp", ":sets-ext", ":strings-exp", ":strings-fmf", ":uf-lazy-ll",
 ];
 
 /// Options about output, which nobody misses.
