@@ -8,7 +8,8 @@ author's making: those are raw memory, and Lean does not validate them.
 The first line is a header. Each later line is a JSON array that defines the next name, level or
 expression from earlier ones, or that declares a constant.
 -/
-import Lean
+-- Loading all of `Lean` would take longer than most proofs do.
+import Lean.Elab.Frontend
 open Lean
 
 structure Request where

@@ -7,7 +7,8 @@ declaration is added as safe and total, and the kernel derives the recursors its
 
 The kernel's report is printed before the statement is read, so a statement cannot affect it.
 -/
-import Lean
+-- Loading all of `Lean` would take longer than most proofs do. Its elaborators are built in.
+import Lean.Elab.SyntheticMVars
 open Lean
 
 structure Request where
