@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use sha2::{Digest, Sha256};
 
 /// Chunks go to the thread in bundles, since waking it costs as much as reading one.
-const BUNDLE: usize = 4;
+const BUNDLE: usize = 8;
 const BACKLOG: usize = 2;
 /// The most chunks that a hasher holds: those being bundled, waiting and hashed.
 pub const MAX_HELD: usize = BUNDLE * (BACKLOG + 2);
