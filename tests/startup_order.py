@@ -17,7 +17,11 @@ TH = CHECKOUT / "target/release/th"
 WORK = f"""
 git init -q .
 for i in $(seq 1500); do {TH} run -- true; {TH} run echo; done
+yes '{{"command": ["true"]}}' | head -n 3000 | {TH} batch --quiet > /dev/null
 """
+# The C library picks these routines by processor, and calls them through stubs.
+ROUTINES = ("mem*-unaligned-erms", "memcmp-*-movbe", "strlen-avx2", "strlen-evex")
+FOR_OTHER_PROCESSORS = ["*(.iplt)", *(f"*libc.a:{name}.o(.text .text.*)" for name in ROUTINES)]
 
 
 def output(*argv: str | Path) -> list[str]:
@@ -28,7 +32,7 @@ def sample() -> set[tuple[int, str]]:
     """Each address that was seen running, with its process."""
     with tempfile.TemporaryDirectory() as workspace, tempfile.TemporaryDirectory() as state:
         os.environ["TH_STATE_DIR"], data = state, f"{state}/samples"
-        record = ("perf", "record", "-o", data, "-c", "40000", "-e", "cpu-clock:u")
+        record = ("perf", "record", "-o", data, "-e", "cpu-clock/period=40000/u,page-faults/period=1/u")
         output(*record, "env", "-C", workspace, "sh", "-ec", WORK)
         lines = output("perf", "script", "-i", data, "-F", "comm,pid,ip")
     return {(int(address, 16), pid) for name, pid, address in map(str.split, lines) if name == "th"}
@@ -56,6 +60,7 @@ def main() -> None:
         else:
             pattern = f"*(.text*.{stem(name) if stems[stem(name)] == 1 else name})"
         in_child[pattern] = pid in children or in_child.get(pattern, False)
+    in_child |= dict.fromkeys(FOR_OTHER_PROCESSORS, True)
     patterns = "\n".join(sorted(in_child, key=lambda pattern: (not in_child[pattern], pattern)))
     (CHECKOUT / "cli/startup.ld").write_text(
         "/* The functions that a run uses, its children's first. Written by tests/startup_order.py. */\n"

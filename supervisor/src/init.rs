@@ -29,7 +29,10 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, sethostname, setsid};
 
 use rustix::process::{Gid, Uid};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use rustix::thread::{
+    CapabilitySet, remove_capability_from_bounding_set, set_thread_groups, set_thread_res_gid,
+    set_thread_res_uid,
+};
 use th_policy::filter::UnixSockets;
 use th_probes::netlink::RouteSocket;
 
@@ -145,6 +148,10 @@ fn detach(origin: Origin) -> io::Result<()> {
 
 fn become_user(ground: &Ground) -> io::Result<()> {
     let (uid, gid) = (Uid::from_raw(ground.uid), Gid::from_raw(ground.gid));
+    // For the job to inherit, while the capability for it is still ours. This goes on until the kernel
+    // knows no more of them. If it fails sooner, the readings show that.
+    let drop = |bit| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1_u64 << bit));
+    let _ = (0..u64::BITS).try_for_each(drop);
     if ground.drop_groups {
         set_thread_groups(&[])?;
     }

@@ -40,8 +40,6 @@ fn build(
     prctl::set_child_subreaper(true).during(Stage::Family)?;
     family::check_listable().during(Stage::Family)?;
     supervisor.send(&Report::Network, &[]).during(Stage::Channel)?;
-    // Now or never: the capability for that goes with root's id.
-    super::job::empty_bounding_set();
     become_user(&supervisor.receive().during(Stage::Channel)?.message).during(Stage::Privileges)?;
     let Received { message: blueprint, descriptors, .. } =
         supervisor.receive::<Blueprint>().during(Stage::Channel)?;

@@ -14,7 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, execve, getpid, setpgid, tcsetpgrp};
 use rustix::net::{Shutdown, shutdown};
-use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use th_policy::filter::{Filter, UnixSockets};
 use th_probes::{Canaries, canaries};
 
@@ -117,15 +117,8 @@ fn confine(confinement: &Confinement, to_init: Option<Channel>) -> Result<Canari
     Ok(canaries::try_all(confinement.filter.mark, landlock, sys::attempt))
 }
 
-/// Goes on until the kernel knows no more capabilities. If it fails sooner, the readings show that.
-pub fn empty_bounding_set() {
-    let drop = |bit| remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1_u64 << bit));
-    let _ = (0..u64::BITS).try_for_each(drop);
-}
-
 fn drop_privileges() -> io::Result<()> {
-    empty_bounding_set();
-    // The ambient set goes with these.
+    // The ambient set goes with these, and the init has emptied the bounding set.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     Ok(prctl::set_no_new_privs()?)
