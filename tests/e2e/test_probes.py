@@ -87,11 +87,12 @@ def test_a_missing_layer_refuses_the_run(user: User, faked: str, check: str, tit
     ("broken", "check"),
     [
         ("ioctl:error=EPERM", "whose-namespace"),
-        # The first socket raises loopback, the second hears of changes, and the third reads the tables.
+        # The first socket raises loopback and then reads the tables, and the second hears of changes.
         ("bind:error=EPERM:when=2", "stayed-so"),
         ("bind:retval=0:when=2", "stayed-so"),
-        ("bind:error=EPERM:when=3", "loopback-only"),
-        ("getsockname:retval=0:when=2+", "loopback-only"),
+        ("getsockname:retval=0:when=2", "stayed-so"),
+        ("sendto:error=EPERM:when=2", "loopback-only"),
+        ("sendto:retval=0:when=4", "no-default-route"),
     ],
 )
 def test_a_missing_reading_refuses_the_run(user: User, broken: str, check: str) -> None:
