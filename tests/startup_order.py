@@ -5,6 +5,7 @@ stale list only costs time. Run this as root, with `perf`, after a new compiler 
 """
 
 import bisect
+import json
 import os
 import re
 import subprocess
@@ -14,10 +15,25 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 TH = CHECKOUT / "target/release/th"
+HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+RUN = {"purpose": "a", "command": "echo", "policy": {"allowedExecutables": ["echo"]}}
+
+
+def request(method: str, params: object) -> str:
+    """As a format for `printf`, which fills in the id."""
+    return json.dumps({"jsonrpc": "2.0", "id": "%s", "method": method, "params": params}) + "\\n"
+
+
 WORK = f"""
 git init -q .
 for i in $(seq 1500); do {TH} run -- true; {TH} run echo; done
 yes '{{"command": ["true"]}}' | head -n 3000 | {TH} batch --quiet > /dev/null
+{{
+    printf '{request("initialize", HELLO)}' 0
+    for i in $(seq 1500); do
+        printf '{request("tools/call", {"name": "truth_harness_code_run", "arguments": RUN})}' $i; sleep 0.01
+    done
+}} | TRUTH_HARNESS_ALLOW_CODE_RUN=1 {TH} mcp > /dev/null
 """
 # The C library picks these routines by processor, and calls them through stubs.
 ROUTINES = ("mem*-unaligned-erms", "memcmp-*-movbe", "strlen-avx2", "strlen-evex")

@@ -123,7 +123,7 @@ pub fn run(args: RunArgs) -> Answer {
         warn(&reply.message);
     }
     if args.json {
-        print_json(&json!({ "error": reply.is_error, "record": reply.record, "message": reply.message }))?;
+        print_json(&json!({ "error": reply.is_error, "record": reply.record(), "message": reply.message }))?;
     } else if reply.recorded.outcome.is_some() {
         page(&reply).print()?;
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 use th_policy::gate::{Call, Operator};
 use th_policy::{Host, Request, supplied};
 use th_probes::{NetworkAccess, Provider};
@@ -24,9 +23,32 @@ pub struct Reply {
     pub is_error: bool,
     /// What happened, and what to change.
     pub message: String,
-    /// The receipt's predicate, with the kept text and the fields that Truth Harness's callers read.
-    pub record: Value,
     pub recorded: Recorded,
+    kept_bytes: usize,
+}
+
+#[derive(Serialize)]
+struct WithPrivacy<R> {
+    #[serde(flatten)]
+    record: R,
+    privacy: Privacy,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Privacy {
+    network_access: NetworkAccess,
+}
+
+impl Reply {
+    /// The receipt's predicate, with the kept text and the fields that Truth Harness's callers read.
+    pub fn record(&self) -> impl Serialize {
+        let mut record = self.recorded.record();
+        let Run { execution, stdout, stderr, network_access, .. } = &mut record.body;
+        execution.timed_out = Some(execution.status == Status::TimedOut);
+        stdout.iter_mut().chain(stderr).for_each(|stream| stream.max_bytes = Some(self.kept_bytes));
+        WithPrivacy { privacy: Privacy { network_access: *network_access }, record }
+    }
 }
 
 /// Gets a server ready for its first call. What fails here fails again in that call, whose reply names it.
@@ -74,7 +96,7 @@ pub fn run(
         let (files, keep) = (supplied::files(call.files)?, supplied::kept_bytes(call.max_output_bytes)?);
         Ok((request, Job { stdin: call.stdin.unwrap_or_default().into_bytes(), files, keep, cancel }))
     });
-    let (keep, recorded) = match admitted {
+    let (kept_bytes, recorded) = match admitted {
         Ok((request, job)) => (job.keep, carry_out(Order { request, job, caller, ..Order::default() })?),
         Err(error) => {
             let order =
@@ -84,17 +106,9 @@ pub fn run(
     };
 
     let status = recorded.run.execution.status;
-    let mut record = json!(recorded.record());
-    record["execution"]["timedOut"] = (status == Status::TimedOut).into();
-    record["privacy"] = json!({ "networkAccess": recorded.run.network_access });
-    for stream in ["stdout", "stderr"] {
-        if record[stream].is_object() {
-            record[stream]["maxBytes"] = keep.into();
-        }
-    }
     let is_error = matches!(status, Status::Refused | Status::Error)
         || (call.fail_on_nonzero && status != Status::Passed);
-    Ok(Reply { is_error, message: message(&recorded.run), record, recorded })
+    Ok(Reply { is_error, message: message(&recorded.run), recorded, kept_bytes })
 }
 
 fn message(run: &Run) -> String {

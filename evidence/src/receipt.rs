@@ -81,7 +81,7 @@ pub(crate) struct Headed<'a, P> {
     ledger: &'a Option<Link>,
     producer: &'a Producer,
     #[serde(flatten)]
-    body: P,
+    pub body: P,
 }
 
 /// What every record has.

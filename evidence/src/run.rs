@@ -17,7 +17,7 @@ use th_supervisor::{Blank, Job, Outcome, Refusal, Sandbox, Wiring};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::producer::Producer;
-use crate::receipt::Receipt;
+use crate::receipt::{Headed, Receipt};
 use crate::store::Store;
 use artifacts::Files;
 pub use artifacts::{Artifact, Changed};
@@ -257,7 +257,7 @@ fn refusal(error: Error) -> Refusal {
 
 impl Recorded {
     /// The receipt's predicate, with the kept `text` of each stream.
-    pub fn record(&self) -> impl serde::Serialize {
+    pub(crate) fn record(&self) -> Headed<'_, Run> {
         let mut run = self.run.clone();
         let outputs =
             self.outcome.iter().flat_map(|outcome| [&outcome.stdout].into_iter().chain(&outcome.stderr));

@@ -46,10 +46,10 @@ pub fn run(alone: &OneThread, supervisor: &Channel, origin: Origin) {
     finish(build(alone, supervisor, origin), supervisor);
 }
 
-fn finish(built: Result<watch::Watch, Failure>, supervisor: &Channel) {
-    let report = match built {
+fn finish(mut built: Result<watch::Watch, Failure>, supervisor: &Channel) {
+    let report = match &mut built {
         Ok(watch) => Report::Ended(watch.until_the_end(supervisor)),
-        Err(failure) => Report::Failed(failure),
+        Err(failure) => Report::Failed(failure.clone()),
     };
     // With the supervisor gone there is nobody left to tell.
     let _ = supervisor.send(&report, &[]);

@@ -60,6 +60,9 @@ pub struct Execution {
     /// Why `th` refused or ended the run, with the fix.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For Truth Harness's callers. It is added to their replies, and never signed.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub timed_out: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +106,9 @@ pub struct StreamDigest {
     /// What was kept. It is added to replies, and never signed.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// How much could be kept. As `text`, but only for Truth Harness's callers.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

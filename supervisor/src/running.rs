@@ -213,6 +213,7 @@ impl Running {
             limit_hit: limit.map(str::to_owned),
             mechanisms: self.meter.mechanisms(),
             reason: stop.map(|stop| stop.reason),
+            timed_out: None,
         };
         let (stdout, stderr) = self.streams.finish();
         Outcome {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use rmcp::model::ToolAnnotations;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use th_evidence::{Measurement, Result, code_run};
 use th_policy::gate::Call;
 use th_supervisor::{Blank, Cancel};
 
 use super::Server;
-use super::tool::Tool;
+use super::tool::{Payload, Tool};
 
 const DEFAULT_LISTED: usize = 100;
 
@@ -70,11 +70,23 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-fn run(Server { operator, warm, .. }: &Server, call: Call, cancel: Cancel) -> Result<Value> {
+#[derive(Serialize)]
+struct RunOutput<'a, R> {
+    error: bool,
+    message: &'a str,
+    result: RunResult<R>,
+}
+
+#[derive(Serialize)]
+struct RunResult<R> {
+    record: R,
+}
+
+/// A tree of values would take as long to build as the receipt takes to sign.
+fn run(Server { operator, warm, .. }: &Server, call: Call, cancel: Cancel) -> Result<Payload> {
     let reply = code_run::run(call, Some(cancel), operator, warm.runner(), |order| warm.run(order))?;
-    let mut payload = json!({ "error": reply.is_error, "message": reply.message });
-    payload["result"]["record"] = reply.record;
-    Ok(payload)
+    let result = RunResult { record: reply.record() };
+    Ok(Payload::new(&RunOutput { error: reply.is_error, message: &reply.message, result }, reply.is_error))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -35,7 +35,7 @@ pub fn tools() -> Vec<Tool> {
     let checks = |title| ToolAnnotations::with_title(title).read_only(false).destructive(false);
     let reads = |title| ToolAnnotations::with_title(title).read_only(true);
     let list = |name, description, work| {
-        Tool::new::<NoInput>(name, description, reads("List engines"), backends.clone(), work)
+        Tool::new::<NoInput, _>(name, description, reads("List engines"), backends.clone(), work)
     };
     vec![
         Tool::new(

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::RoleServer;
-use rmcp::model::{CallToolResult, JsonObject, ProgressNotificationParam, ToolAnnotations};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ProgressNotificationParam, ToolAnnotations};
 use rmcp::service::RequestContext;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use th_evidence::{Error, Result};
@@ -21,7 +22,25 @@ const MAX_RUNNING: u32 = 64;
 const MAX_ACCEPTED: usize = 1024;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
-type Work = dyn Fn(&Server, JsonObject, Cancel) -> Result<Value> + Send + Sync;
+type Work = dyn Fn(&Server, JsonObject, Cancel) -> Result<Payload> + Send + Sync;
+
+/// A tool's answer, as JSON.
+pub struct Payload {
+    json: String,
+    is_error: bool,
+}
+
+impl Payload {
+    pub fn new(answer: &impl Serialize, is_error: bool) -> Self {
+        Self { json: serde_json::to_string(answer).expect("answers have string keys"), is_error }
+    }
+}
+
+impl From<Value> for Payload {
+    fn from(answer: Value) -> Self {
+        Self::new(&answer, answer["error"] == true)
+    }
+}
 
 pub struct Tool {
     pub listing: rmcp::model::Tool,
@@ -31,12 +50,12 @@ pub struct Tool {
 impl Tool {
     /// `work` may block. It gives the payload, whose `error` says whether the call failed. `output`
     /// has the schema of each of the payload's fields.
-    pub fn new<Input: DeserializeOwned + JsonSchema + 'static>(
+    pub fn new<Input: DeserializeOwned + JsonSchema + 'static, Output: Into<Payload> + 'static>(
         name: &str,
         description: &'static str,
         annotations: ToolAnnotations,
         output: Value,
-        work: fn(&Server, Input, Cancel) -> Result<Value>,
+        work: fn(&Server, Input, Cancel) -> Result<Output>,
     ) -> Self {
         let mut schema = rmcp::model::object(json!({ "type": "object", "properties": output }));
         schema["properties"]["error"] = json!({ "type": "boolean" });
@@ -54,6 +73,7 @@ impl Tool {
                 ))
             };
             work(server, serde_path_to_error::deserialize(Value::Object(arguments)).map_err(unfit)?, cancel)
+                .map(Into::into)
         };
         Self { listing, work: Arc::new(work) }
     }
@@ -89,14 +109,15 @@ impl Calls {
             payload = self.work(tool, arguments) => payload,
             () = self.until_unwanted(&context) => Err("the call was cancelled".to_owned()),
         };
-        match payload.unwrap_or_else(|message| json!({ "error": true, "message": message })) {
-            payload if payload["error"] == true => CallToolResult::structured_error(payload),
-            payload => CallToolResult::structured(payload),
-        }
+        let Payload { json, is_error } =
+            payload.unwrap_or_else(|message| json!({ "error": true, "message": message }).into());
+        // The transport repeats this text as the structured content.
+        let content = vec![ContentBlock::text(json)];
+        if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
     }
 
     /// Dropping this ends the job. Its thread goes on, to sign the receipt.
-    async fn work(&self, tool: &Tool, arguments: JsonObject) -> Result<Value, String> {
+    async fn work(&self, tool: &Tool, arguments: JsonObject) -> Result<Payload, String> {
         let too_many = |_| {
             format!(
                 "{MAX_ACCEPTED} calls are running or waiting, which is the limit. Try again when some have ended"

@@ -7,10 +7,14 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{
+    CallToolRequest, CallToolResult, ClientJsonRpcMessage, JsonRpcMessage, JsonRpcResponse,
+    ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use th_evidence::json_lines::{JsonLines, Line};
 use th_evidence::text;
@@ -61,13 +65,21 @@ fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, errors: &Output) {
         let Ok(line) = line.inspect_err(|error| warn(format_args!("cannot read stdin: {error}"))) else {
             return;
         };
-        let is_open = match line.parse() {
+        let is_open = match parse(&line) {
             Ok(message) => messages.blocking_send(message).is_ok(),
             Err(_) => rejection(&line).is_none_or(|answer| errors.write(&answer).is_ok()),
         };
         if !is_open {
             return;
         }
+    }
+}
+
+/// Most lines call a tool, and `rmcp` would try a dozen other requests first.
+fn parse(line: &Line) -> Result<ClientJsonRpcMessage, String> {
+    match line.parse::<JsonRpcMessage<CallToolRequest>>() {
+        Ok(JsonRpcMessage::Request(call)) => Ok(JsonRpcMessage::request(call.request.into(), call.id)),
+        _ => line.parse(),
     }
 }
 
@@ -91,7 +103,30 @@ fn rejection(line: &Line) -> Option<Value> {
     Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Structured<'a> {
+    #[serde(flatten)]
+    result: &'a CallToolResult,
+    structured_content: &'a RawValue,
+}
+
 impl Output {
+    /// A tool's answer is JSON text, which goes out a second time as its structured content.
+    fn send(&self, message: ServerJsonRpcMessage) -> io::Result<()> {
+        let JsonRpcMessage::Response(JsonRpcResponse {
+            jsonrpc,
+            id,
+            result: ServerResult::CallToolResult(result),
+        }) = message
+        else {
+            return self.write(&message);
+        };
+        let text = result.content.first().and_then(|block| block.as_text()).map_or("", |block| &block.text);
+        let result = Structured { result: &result, structured_content: serde_json::from_str(text)? };
+        self.write(&JsonRpcResponse { jsonrpc, id, result })
+    }
+
     fn write(&self, message: &impl Serialize) -> io::Result<()> {
         let line = text::json_line(message) + "\n";
         self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
@@ -105,7 +140,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        std::future::ready(self.output.write(&message))
+        std::future::ready(self.output.send(message))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

@@ -103,6 +103,7 @@ impl<'a> Finder<'a> {
         let is_in = |folder: &PathBuf| [&program.path, &program.file].contains(&&folder.join(entry));
         entry.file_name() == program.name.file_name()
             && match is_path(entry) {
+                true if entry.is_absolute() && entry.as_os_str() == program.name.as_os_str() => true,
                 true => starts.iter().any(|start| is_it(self.find(&start.join(entry)).ok())),
                 false => {
                     (program.is_fixed && self.search_path.iter().any(is_in)) || is_it(self.installed(entry))

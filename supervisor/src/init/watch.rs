@@ -65,7 +65,7 @@ impl Watch {
     }
 
     /// Returns when no process of the job is left, whether it ended or the supervisor did.
-    pub fn until_the_end(mut self, supervisor: &Channel) -> Ending {
+    pub fn until_the_end(&mut self, supervisor: &Channel) -> Ending {
         if let Err(error) = self.serve(supervisor) {
             self.ending.fault.get_or_insert(format!("the sandbox's init failed: {error}"));
         }
@@ -91,10 +91,10 @@ impl Watch {
             cpu_time_ms: usage
                 .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_milliseconds() as u64),
             peak_resident_bytes: usage.map_or(0, |usage| usage.max_rss() as u64 * 1024),
-            fault: unswept.or(self.ending.fault).or_else(|| self.guards.lapse()),
+            fault: unswept.or(self.ending.fault.take()).or_else(|| self.guards.lapse()),
             changes: self.scratch.as_ref().map(changes::list),
             moved_aside,
-            ..self.ending
+            ..std::mem::take(&mut self.ending)
         }
     }
 

@@ -164,8 +164,13 @@ impl Stream {
         if !cut {
             head.append(&mut tail);
         }
-        let digest =
-            StreamDigest { sha256: hash.finish(), byte_length: length, truncated: cut || !done, text: None };
+        let digest = StreamDigest {
+            sha256: hash.finish(),
+            byte_length: length,
+            truncated: cut || !done,
+            text: None,
+            max_bytes: None,
+        };
         Output { digest, head, tail }
     }
 }
