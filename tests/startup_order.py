@@ -15,6 +15,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 TH = CHECKOUT / "target/release/th"
+THREADS = ("th", "tokio-rt-worker")
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
 RUN = {"purpose": "a", "command": "echo", "policy": {"allowedExecutables": ["echo"]}}
 
@@ -24,17 +25,19 @@ def request(method: str, params: object) -> str:
     return json.dumps({"jsonrpc": "2.0", "id": "%s", "method": method, "params": params}) + "\\n"
 
 
-WORK = f"""
-git init -q .
-for i in $(seq 1500); do {TH} run -- true; {TH} run echo; done
-yes '{{"command": ["true"]}}' | head -n 3000 | {TH} batch --quiet > /dev/null
-{{
-    printf '{request("initialize", HELLO)}' 0
-    for i in $(seq 1500); do
-        printf '{request("tools/call", {"name": "truth_harness_code_run", "arguments": RUN})}' $i; sleep 0.01
-    done
-}} | TRUTH_HARNESS_ALLOW_CODE_RUN=1 {TH} mcp > /dev/null
-"""
+# The most pressing first, since a function stands with the first that uses it.
+WORKLOADS = [
+    f"for i in $(seq 1500); do {TH} run -- true; {TH} run echo; done",
+    f"""{{
+        printf '{request("initialize", HELLO)}' 0
+        for i in $(seq 2000); do
+            printf '{request("tools/call", {"name": "truth_harness_code_run", "arguments": RUN})}' $i
+            sleep 0.01
+        done
+    }} | TRUTH_HARNESS_ALLOW_CODE_RUN=1 {TH} mcp""",
+    f"""yes '{{"command": ["true"]}}' | head -n 3000 | {TH} batch --quiet""",
+    f"for i in $(seq 1000); do {TH} smt check --backend cvc5 {CHECKOUT}/docs/examples/constraints.smt2; done",
+]
 # The C library picks these routines by processor, and calls them through stubs.
 ROUTINES = ("mem*-unaligned-erms", "memcmp-*-movbe", "strlen-avx2", "strlen-evex")
 FOR_OTHER_PROCESSORS = ["*(.iplt)", *(f"*libc.a:{name}.o(.text .text.*)" for name in ROUTINES)]
@@ -44,14 +47,14 @@ def output(*argv: str | Path) -> list[str]:
     return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.splitlines()
 
 
-def sample() -> set[tuple[int, str]]:
+def sample(workload: str) -> set[tuple[int, str]]:
     """Each address that was seen running, with its process."""
     with tempfile.TemporaryDirectory() as workspace, tempfile.TemporaryDirectory() as state:
         os.environ["TH_STATE_DIR"], data = state, f"{state}/samples"
         record = ("perf", "record", "-o", data, "-e", "cpu-clock/period=40000/u,page-faults/period=1/u")
-        output(*record, "env", "-C", workspace, "sh", "-ec", WORK)
+        output(*record, "env", "-C", workspace, "sh", "-ec", f"git init -q .; {workload}")
         lines = output("perf", "script", "-i", data, "-F", "comm,pid,ip")
-    return {(int(address, 16), pid) for name, pid, address in map(str.split, lines) if name == "th"}
+    return {(int(address, 16), pid) for name, pid, address in map(str.split, lines) if name in THREADS}
 
 
 def stem(name: str) -> str:
@@ -67,17 +70,19 @@ def main() -> None:
     (libc,) = output("cc", "-print-file-name=libc.a")
     members = {line.split()[-1]: line.split(":")[1] for line in output("nm", "-A", "--defined-only", libc)}
 
-    seen = {(functions[bisect.bisect(functions, (at + 1, "")) - 1][1], pid) for at, pid in sample()}
-    children = {pid for name, pid in seen if "th_supervisor4init" in name}
-    in_child: dict[str, bool] = {}
-    for name, pid in seen:
-        if name in members:
-            pattern = f"*libc.a:{members[name]}(.text .text.*)"
-        else:
-            pattern = f"*(.text*.{stem(name) if stems[stem(name)] == 1 else name})"
-        in_child[pattern] = pid in children or in_child.get(pattern, False)
-    in_child |= dict.fromkeys(FOR_OTHER_PROCESSORS, True)
-    patterns = "\n".join(sorted(in_child, key=lambda pattern: (not in_child[pattern], pattern)))
+    ranks = dict.fromkeys(FOR_OTHER_PROCESSORS, 0)
+    for rank, workload in enumerate(WORKLOADS, start=1):
+        seen = {
+            (functions[bisect.bisect(functions, (at + 1, "")) - 1][1], pid) for at, pid in sample(workload)
+        }
+        children = {pid for name, pid in seen if "th_supervisor4init" in name}
+        for name, pid in seen:
+            if name in members:
+                pattern = f"*libc.a:{members[name]}(.text .text.*)"
+            else:
+                pattern = f"*(.text*.{stem(name) if stems[stem(name)] == 1 else name})"
+            ranks[pattern] = 0 if pid in children else ranks.get(pattern, rank)
+    patterns = "\n".join(sorted(ranks, key=lambda pattern: (ranks[pattern], pattern)))
     (CHECKOUT / "cli/startup.ld").write_text(
         "/* The functions that a run uses, its children's first. Written by tests/startup_order.py. */\n"
         f"SECTIONS {{ .text.startup : {{\n{patterns}\n}} }} INSERT BEFORE .text;\n"

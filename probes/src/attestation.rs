@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use th_policy::FileId;
 
 use crate::judge::{Check, NetworkAccess, judge};
-use crate::process::Process;
+use crate::process::{Process, Supervisor};
 use crate::readings::*;
 use crate::{Network, container, listeners};
 
@@ -47,6 +47,7 @@ pub struct Subject<'a> {
     pub provider: Provider,
     pub pid: i32,
     pub network: Network,
+    pub supervisor: std::io::Result<Supervisor>,
     /// The network namespace that the kernel names for both netlink sockets.
     pub sockets_namespace: Option<u64>,
     pub canaries: Canaries,
@@ -71,12 +72,11 @@ pub fn attest(subject: Subject) -> Result<Attested, Unattested> {
     readings.canaries = Some(canaries);
 
     let job = readings.note("job in procfs", Process::open(&pid.to_string()));
-    let supervisor = readings.note("supervisor in procfs", Process::open("thread-self"));
+    let supervisor = readings.note("supervisor in procfs", subject.supervisor);
     if let (Some(job), Some(supervisor)) = (job, supervisor) {
         if let Some(status) = readings.note("job's status", job.status()) {
             readings.privileges = readings.note("capabilities", status.privileges());
-            let filters =
-                || Ok(Filters { job: status.filters()?, supervisor: supervisor.status()?.filters()? });
+            let filters = || Ok(Filters { job: status.filters()?, supervisor: supervisor.filters });
             readings.filters = readings.note("seccomp filters", filters());
         }
         readings.descriptors = readings.note("descriptors", job.descriptors(subject.stdio, subject.hold));

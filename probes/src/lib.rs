@@ -20,4 +20,5 @@ pub use attestation::{Attested, Boundary, Subject, Unattested, Waived, Watched, 
 pub use container::{declares_container, markers as container_markers};
 pub use judge::{Check, CheckId, NetworkAccess, judge};
 pub use network::Network;
+pub use process::Supervisor;
 pub use readings::*;

@@ -18,6 +18,19 @@ use crate::{Descriptor, DescriptorKind, Namespace, Privileges};
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_CLOEXEC);
 const MAX_BYTES: u64 = 1 << 20;
 
+/// What a job is compared with. It can be read while the job confines itself.
+pub struct Supervisor {
+    pub(crate) filters: u32,
+    network_namespace: u64,
+}
+
+impl Supervisor {
+    pub fn read() -> io::Result<Self> {
+        let own = Process::open("thread-self")?;
+        Ok(Self { filters: own.status()?.filters()?, network_namespace: own.network_namespace()? })
+    }
+}
+
 /// A process's folder in a procfs that is known to be the kernel's.
 pub struct Process(OwnedFd);
 
@@ -45,12 +58,20 @@ impl Process {
         self.read("status").map(Fields)
     }
 
-    pub fn namespace(&self, supervisor: &Self, sockets: Option<u64>) -> io::Result<Namespace> {
-        let inode = |of: &Self| fstatat(&of.0, "ns/net", AtFlags::empty()).map(|found| found.st_ino);
+    fn network_namespace(&self) -> io::Result<u64> {
+        Ok(fstatat(&self.0, "ns/net", AtFlags::empty())?.st_ino)
+    }
+
+    pub fn namespace(&self, supervisor: &Supervisor, sockets: Option<u64>) -> io::Result<Namespace> {
         let devices = InterfaceDeviceStatus::from_buf_read(self.read("net/dev")?.as_bytes());
         let mut procfs_links: Vec<_> = devices.map_err(Error::other)?.0.into_keys().collect();
         procfs_links.sort();
-        Ok(Namespace { job: inode(self)?, supervisor: inode(supervisor)?, sockets, procfs_links })
+        Ok(Namespace {
+            job: self.network_namespace()?,
+            supervisor: supervisor.network_namespace,
+            sockets,
+            procfs_links,
+        })
     }
 
     /// Names each descriptor by comparing its inode with those that the supervisor made.

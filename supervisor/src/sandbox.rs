@@ -16,7 +16,7 @@ use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
 use th_policy::{Access, FileId, Grant, Limits, Plan, View};
 use th_probes::netlink::RouteSocket;
-use th_probes::{Boundary, Network, Provider, Subject, Watched};
+use th_probes::{Boundary, Network, Provider, Subject, Supervisor, Watched};
 
 use crate::blueprint::{CANARY, Parcel, Root};
 use crate::channel::{Channel, MAX_DESCRIPTORS, Received};
@@ -202,6 +202,7 @@ impl Sandbox {
 
     fn read_and_judge(&mut self) -> Result<Watched, Setback> {
         let (network, sockets_namespace) = self.read_network()?;
+        let supervisor = Supervisor::read();
         let held = self.hold.receive::<Held>().during(Stage::Channel);
         // The job is read while the init finishes, unless that has its terminal or the cause of its failure.
         let needs_init = self.stdio.has_terminal() || !matches!(held, Ok(Received { message: Ok(_), .. }));
@@ -214,6 +215,7 @@ impl Sandbox {
             canaries: message?,
             pid: sender.ok_or_else(|| Refusal::new("the kernel did not name the held job"))?,
             network,
+            supervisor,
             sockets_namespace,
             stdio: self.stdio.jobs_ends(),
             hold: self.held_by,

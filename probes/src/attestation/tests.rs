@@ -114,6 +114,7 @@ fn listeners_are_read_again_at_the_end() {
 fn a_process_that_is_not_confined_is_read_and_refused() {
     for provider in [Provider::Namespaces, Provider::Container] {
         let subject = Subject {
+            supervisor: Supervisor::read(),
             provider,
             pid: std::process::id() as i32,
             network: measured(provider, |readings| *readings = Readings::default()).0.network,
