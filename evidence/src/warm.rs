@@ -12,40 +12,32 @@ use th_supervisor::{Pool, Spawner};
 use crate::error::{Context, Result};
 use crate::run::{Order, Recorded, Runner};
 
-/// A build would compete with the reply to the job before it.
-const TIME_TO_REPLY: Duration = Duration::from_millis(1);
+/// Other work waits this long, so that a short job and its reply have the processors to themselves.
+const TIME_TO_REPLY: Duration = Duration::from_millis(3);
 
 /// Threads can share one.
 pub struct WarmRunner {
     runner: Arc<Runner>,
     pool: Pool,
-    refill: Refill,
     /// `None` where the kernel watches no more files for this user, and while one is being learnt.
     views: Arc<Mutex<Option<Views>>>,
     to_learn: SyncSender<Request>,
     has_run: AtomicBool,
 }
 
-/// When the sandbox that a job took is replaced.
-#[derive(PartialEq)]
-enum Refill {
-    WhileItRuns,
-    Afterwards,
-}
-
 impl WarmRunner {
-    /// For calls that come now and then: nothing is built while a job could use the processor.
+    /// For calls that come now and then.
     pub fn for_latency(spawner: Spawner, host: Host) -> Result<Self> {
-        Self::new(host, Pool::new(spawner, 2, 1, TIME_TO_REPLY)?, Refill::Afterwards)
+        Self::new(host, Pool::new(spawner, 2, 1, TIME_TO_REPLY)?)
     }
 
     /// For `jobs` threads that each run one job after another.
     pub fn for_throughput(spawner: Spawner, host: Host, jobs: usize) -> Result<Self> {
         let builders = jobs.min(std::thread::available_parallelism().map_or(1, usize::from));
-        Self::new(host, Pool::new(spawner, builders + 1, builders, Duration::ZERO)?, Refill::WhileItRuns)
+        Self::new(host, Pool::new(spawner, builders + 1, builders, Duration::ZERO)?)
     }
 
-    fn new(host: Host, pool: Pool, refill: Refill) -> Result<Self> {
+    fn new(host: Host, pool: Pool) -> Result<Self> {
         let views = Arc::new(Mutex::new(Views::new().ok()));
         let (to_learn, keys) = mpsc::sync_channel(1);
         let (shared, learners_host) = (views.clone(), host.clone());
@@ -64,7 +56,6 @@ impl WarmRunner {
         Ok(Self {
             runner: Arc::new(Runner::new(host)),
             pool,
-            refill,
             views,
             to_learn,
             has_run: AtomicBool::new(false),
@@ -101,10 +92,7 @@ impl WarmRunner {
             Ok(sandbox) => sandbox,
             Err(refusal) => return self.runner.unbuilt(&order, &plan, refusal),
         };
-        let refill_if = |now| (self.refill == now).then(|| self.pool.prepare(&plan.view, &plan.limits));
-        refill_if(Refill::WhileItRuns);
         let recorded = self.runner.run_in(sandbox, &plan, order);
-        refill_if(Refill::Afterwards);
         // A process that has watches takes 10 ms longer to exit, which a single job should not pay.
         if self.has_run.swap(true, Ordering::Relaxed) && is_new {
             let _ = self.to_learn.try_send(key);

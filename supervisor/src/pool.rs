@@ -36,7 +36,7 @@ struct Shared {
     /// How many spares to have for the wanted shape.
     depth: usize,
     state: Mutex<State>,
-    work: Condvar,
+    work: Arc<Condvar>,
     built: Condvar,
 }
 
@@ -82,7 +82,7 @@ impl Pool {
             is_closed: false,
         };
         let shared =
-            Shared { spawner, depth, state: Mutex::new(state), work: Condvar::new(), built: Condvar::new() };
+            Shared { spawner, depth, state: Mutex::new(state), work: Arc::default(), built: Condvar::new() };
         let mut pool = Self { shared: Arc::new(shared), builders: Vec::new() };
         for _ in 0..builders {
             let shared = pool.shared.clone();
@@ -99,19 +99,20 @@ impl Pool {
 
     /// Has spares built for jobs like this one, and returns at once.
     pub fn prepare(&self, view: &View, limits: &Limits) {
-        if could_go_stale_unseen(view) {
-            return;
-        }
-        let mut state = self.shared.lock();
-        if !state.wanted.as_ref().is_some_and(|wanted| wanted.fits(view, limits)) {
-            state.wanted = Some(Arc::new(Shape { view: view.clone(), limits: fixed(limits) }));
-        }
-        drop(state);
+        self.shared.lock().want(view, limits);
         self.shared.work.notify_one();
     }
 
     /// A sandbox with captured stdio for a view that was resolved just now: a spare, else a new one.
+    /// The next is built once its job is released.
     pub fn take(&self, view: &View, limits: &Limits) -> Result<Sandbox, Refusal> {
+        let mut sandbox = self.spare_or_new(view, limits)?;
+        self.shared.lock().want(view, limits);
+        sandbox.awaits_release = Some(self.shared.work.clone());
+        Ok(sandbox)
+    }
+
+    fn spare_or_new(&self, view: &View, limits: &Limits) -> Result<Sandbox, Refusal> {
         let mut state = self.shared.lock();
         let mut has_waited = false;
         loop {
@@ -191,6 +192,14 @@ impl Shared {
 }
 
 impl State {
+    fn want(&mut self, view: &View, limits: &Limits) {
+        if !could_go_stale_unseen(view)
+            && !self.wanted.as_ref().is_some_and(|wanted| wanted.fits(view, limits))
+        {
+            self.wanted = Some(Arc::new(Shape { view: view.clone(), limits: fixed(limits) }));
+        }
+    }
+
     fn lacking(&self, depth: usize) -> Option<Arc<Shape>> {
         let wanted = self.wanted.as_ref()?;
         let shapes = self.spares.iter().map(|spare| &spare.shape).chain(&self.building);

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar};
 use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
@@ -65,9 +65,15 @@ struct Progress {
 
 impl Running {
     /// Releases the job. That this value exists shows that it was attested or waived.
-    pub fn release(mut self, hold: Channel, launch: &Launch) -> Result<Outcome, Refusal> {
+    pub fn release(
+        mut self,
+        hold: Channel,
+        launch: &Launch,
+        waiter: Option<Arc<Condvar>>,
+    ) -> Result<Outcome, Refusal> {
         let mut progress = Progress { started: Instant::now(), stop: None };
         hold.send(launch, &[]).during(Stage::Channel)?;
+        waiter.inspect(|waiter| waiter.notify_one());
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();
             if self.init.enclosure == Enclosure::InPlace {

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::{Arc, Condvar};
 
 use nix::sys::stat::fstat;
 
@@ -52,6 +53,8 @@ pub struct Sandbox {
     /// The held job, once it is measured.
     job: Option<i32>,
     pub(crate) guarded: Vec<Place>,
+    /// A pool's builders. To wake one sooner would hold the job up.
+    pub(crate) awaits_release: Option<Arc<Condvar>>,
 }
 
 /// What a job gets besides its plan.
@@ -167,6 +170,7 @@ impl Sandbox {
             watched: None,
             job: None,
             guarded: blueprint.guarded,
+            awaits_release: None,
         })
     }
 
@@ -292,15 +296,18 @@ impl Sandbox {
     pub fn run(self, plan: &Plan, job: Job) -> Result<Outcome, Refusal> {
         let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
         let launch = launch(relocated.as_ref().unwrap_or(plan), job.files)?;
-        let (Self { init, hold, stdio, meter, sweeps, .. }, watched) = self.into_watched()?;
+        let (Self { init, hold, stdio, meter, sweeps, awaits_release, .. }, watched) = self.into_watched()?;
         let mut streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;
         if init.enclosure == Enclosure::InPlace {
             streams.start_threads().during(Stage::Stdio)?;
         }
         sweeps.then(|| init.channel.send(&Order::Begin, &[])).transpose().during(Stage::Channel)?;
-        Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }
-            .release(hold, &launch)
+        Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }.release(
+            hold,
+            &launch,
+            awaits_release,
+        )
     }
 }
 

@@ -5,7 +5,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, openat2, renameat_with};
+use rustix::fs::{
+    Access, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, openat2, renameat_with, statat,
+};
 use rustix::io::Errno;
 
 use super::scratch::path_to;
@@ -81,12 +83,17 @@ fn is_writable(base: BorrowedFd, folder: &Path) -> bool {
 }
 
 fn move_aside(folder: BorrowedFd, name: &Path) -> io::Result<Option<(PathBuf, PathBuf)>> {
+    let first = name.iter().next().map_or(name, Path::new);
+    // Nearly always so, and cheaper to learn than by opening it.
+    if matches!(statat(folder, first, AtFlags::SYMLINK_NOFOLLOW), Err(Errno::NOENT)) {
+        return Ok(None);
+    }
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let made = match openat2(folder, name, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
         Ok(_) if is_writable(folder, name.parent().unwrap_or(name)) => name,
         Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
         // A link on the way leads wherever the job chose, and a folder can be shut. So the first name goes.
-        _ => name.iter().next().map_or(name, Path::new),
+        _ => first,
     };
     // The job cannot take a name that it cannot guess.
     let aside =
