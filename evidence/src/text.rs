@@ -68,7 +68,10 @@ pub fn json(value: &impl serde::Serialize) -> String {
 
 /// As [`json`], on one line. No reader finds a line break in it, not even a Unicode one.
 pub fn json_line(value: &impl serde::Serialize) -> String {
-    escaped_json(serde_json::to_string(value).expect("records have string keys"))
+    // Room for a usual record twice over, as an MCP reply holds it.
+    let mut json = Vec::with_capacity(16 << 10);
+    serde_json::to_writer(&mut json, value).expect("records have string keys");
+    escaped_json(String::from_utf8(json).expect("JSON is UTF-8"))
 }
 
 fn escaped_json(plain: String) -> String {
