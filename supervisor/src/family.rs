@@ -1,7 +1,10 @@
 //! The processes beneath an init. In place it is a subreaper, so none of them can leave its tree.
 
+use std::io::Read;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
+use procfs::FromBufRead;
 use procfs::process::Process;
 
 /// Parents first. A process that forks or exits meanwhile can be missed, so callers repeat.
@@ -22,6 +25,13 @@ pub fn with_descendants(top: Pid) -> impl Iterator<Item = Process> {
         }
         None
     })
+}
+
+/// Parses a file of a process in procfs. The job names itself and its files, and not always in UTF-8.
+pub fn read<T: FromBufRead>(process: &Process, file: &str) -> Option<T> {
+    let mut bytes = Vec::with_capacity(4096);
+    process.open_relative(file).ok()?.read_to_end(&mut bytes).ok()?;
+    T::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
 
 /// Signals every process of the job, from its init. One that has just gone is no failure.

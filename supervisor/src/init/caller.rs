@@ -13,6 +13,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 
+use crate::family;
+
 /// `PIDFD_THREAD`, from Linux 6.9.
 const ONE_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
 /// No descriptor has this number. `rustix` takes a negative one for a bug of ours.
@@ -76,6 +78,6 @@ impl Caller {
     }
 
     fn status(self) -> io::Result<Status> {
-        Process::new(self.0).and_then(|thread| thread.status()).map_err(|_| Errno::SRCH.into())
+        Process::new(self.0).ok().and_then(|thread| family::read(&thread, "status")).ok_or(Errno::SRCH.into())
     }
 }

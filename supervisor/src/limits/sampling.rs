@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::Pid;
-use procfs::process::{MMapPath, Process, all_processes_with_root};
+use procfs::process::{MMapPath, MemoryMaps, Process, Status, all_processes_with_root};
 use procfs::{FromBufRead, SharedMemorySegments};
 
 use crate::family;
@@ -76,9 +76,9 @@ impl Sampler {
             if process.pid != self.init {
                 sample.tasks += stat.num_threads as u64;
                 ticks.insert((process.pid, stat.starttime), stat.utime + stat.stime);
-                if memory_limit.is_some() {
-                    held.add(resident(&process));
-                    note_shared_mappings(&process, &mut mappings);
+                if let Some((thread, status)) = memory_limit.and_then(|_| living_thread(&process)) {
+                    held.add(resident(&status));
+                    note_shared_mappings(family::read(&process, &format!("{thread}/maps")), &mut mappings);
                 }
             }
         }
@@ -98,7 +98,7 @@ impl Sampler {
                 // Forked processes share pages. Dividing those up is slow, so it waits until it matters.
                 let mut divided = Memory::default();
                 for process in self.processes()?.filter(|process| process.pid != self.init) {
-                    divided.add(proportional(&process).or_else(|| resident(&process)));
+                    divided.add(proportional(&process));
                 }
                 sample.memory_bytes = total(divided);
             }
@@ -129,8 +129,8 @@ impl Sampler {
 
 /// Shared anonymous mappings, by inode and at their full size: their pages stay in memory when no
 /// process has them resident, and procfs does not say how many there are.
-fn note_shared_mappings(process: &Process, sizes: &mut HashMap<u64, u64>) {
-    for map in process.maps().into_iter().flatten() {
+fn note_shared_mappings(maps: Option<MemoryMaps>, sizes: &mut HashMap<u64, u64>) {
+    for map in maps.into_iter().flatten() {
         if matches!(&map.pathname, MMapPath::Path(path) if path.as_os_str() == "/dev/zero (deleted)") {
             let size = sizes.entry(map.inode).or_insert(0);
             *size = (map.offset + map.address.1 - map.address.0).max(*size);
@@ -144,25 +144,31 @@ fn bytes_in_memory(folder: &OwnedFd) -> io::Result<u64> {
     Ok(if filesystem.filesystem_type() == TMPFS_MAGIC { used } else { 0 })
 }
 
-fn resident(process: &Process) -> Option<Memory> {
-    // When the main thread has exited, only the others still show the process's memory.
-    let others = || {
-        process
-            .tasks()
-            .ok()?
-            .flatten()
-            .find_map(|task| task.status().ok().filter(|status| status.rssanon.is_some()))
+/// The folder and the status of a thread that shows the process's memory, as a main thread that has
+/// exited does not.
+fn living_thread(process: &Process) -> Option<(String, Status)> {
+    let with_memory = |folder: String| {
+        let status: Status = family::read(process, &format!("{folder}/status"))?;
+        status.rssanon.map(|_| (folder, status))
     };
-    let status = process.status().ok().filter(|status| status.rssanon.is_some()).or_else(others)?;
+    let others =
+        || process.tasks().ok()?.flatten().find_map(|task| with_memory(format!("task/{}", task.tid)));
+    with_memory(".".into()).or_else(others)
+}
+
+fn resident(status: &Status) -> Option<Memory> {
     let private = status.rssanon? + status.vmswap.unwrap_or(0) + status.vmpte.unwrap_or(0);
     Some(Memory { private: private * 1024, shared: status.rssshmem? * 1024 })
 }
 
 fn proportional(process: &Process) -> Option<Memory> {
-    let rollup = process.smaps_rollup().ok()?.memory_map_rollup.into_iter().next()?.extension.map;
-    let page_tables = process.status().ok()?.vmpte? * 1024;
-    Some(Memory {
-        private: rollup.get("Pss_Anon")? + rollup.get("SwapPss")? + page_tables,
-        shared: *rollup.get("Pss_Shmem")?,
-    })
+    let (_, status) = living_thread(process)?;
+    let divided = || {
+        let rollup = process.smaps_rollup().ok()?.memory_map_rollup.into_iter().next()?.extension.map;
+        Some(Memory {
+            private: rollup.get("Pss_Anon")? + rollup.get("SwapPss")? + status.vmpte? * 1024,
+            shared: *rollup.get("Pss_Shmem")?,
+        })
+    };
+    divided().or_else(|| resident(&status))
 }
