@@ -121,13 +121,11 @@ impl<'a> Finder<'a> {
         path.strip_prefix(top).map(|inside| Path::new(".").join(inside)).unwrap_or(path)
     }
 
-    fn is_installed_as(&self, reason: Reason, program: &Program) -> bool {
-        !program.is_writable && self.view.ruling(&program.file).is_some_and(|grant| grant.reason == reason)
-    }
-
     /// `None` for what the system installed, which is what its names say.
     pub fn contents(&self, program: &Program) -> Result<Option<Contents>, Denial> {
-        if self.is_installed_as(Reason::System, program) {
+        if self.view.ruling(&program.file).is_some_and(|grant| grant.reason == Reason::System)
+            && !program.is_writable
+        {
             return Ok(None);
         }
         let read = || {
@@ -149,13 +147,9 @@ impl<'a> Finder<'a> {
             names.retain(|name| MULTI_CALL.contains(&&**name) || !launchers::names().any(|it| it == name));
         }
         if let Some(contents) = contents {
-            // No job has padded a toolchain's copy, so most files need not be opened.
-            let length = |file: &Path| lookups::target(file).ok().map(|found| found.len());
-            let own =
-                self.is_installed_as(Reason::Toolchain, program).then(|| length(&program.file)).flatten();
-            let is_original =
-                |file: &PathBuf| (own.is_none() || own == length(file)) && contents.starts_as(file);
-            names.extend(self.known_programs().filter(is_original).map(classes::plain_name));
+            names.extend(
+                self.known_programs().filter(|file| contents.starts_as(file)).map(classes::plain_name),
+            );
         }
         // Installed under an applet's name, a multi-call program is that applet and no other.
         let own = classes::plain_name(&program.name);

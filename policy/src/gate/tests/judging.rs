@@ -173,11 +173,11 @@ fn a_link_a_copy_and_a_script_have_the_class_of_what_they_are() {
 }
 
 #[test]
-fn a_copy_is_known_in_a_toolchain_and_when_a_job_has_padded_it() {
+fn a_padded_copy_is_known_in_a_toolchain_and_in_the_workspace() {
     let machine = Machine::new();
     let original = "\x7fELF".repeat(2000);
     machine.put("bin/curl", &original);
-    machine.put("bin/installed", &original);
+    machine.put("bin/installed", &format!("{original} and more"));
     machine.put("ws/padded", &format!("{original} and more"));
     machine.expect(&[("installed", "installed", "it is curl"), ("./padded", "./padded", "it is curl")]);
 }
