@@ -74,7 +74,8 @@ pub fn json_line(value: &impl serde::Serialize) -> String {
     escaped_json(String::from_utf8(json).expect("JSON is UTF-8"))
 }
 
-fn escaped_json(plain: String) -> String {
+/// The same JSON, with no character that a terminal would obey or hide.
+pub fn escaped_json(plain: String) -> String {
     if plain.is_ascii() && !plain.contains('\x7f') {
         return plain;
     }

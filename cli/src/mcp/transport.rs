@@ -8,13 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use rmcp::model::{
-    CallToolRequest, CallToolResult, ClientJsonRpcMessage, JsonRpcMessage, JsonRpcResponse,
-    ServerJsonRpcMessage, ServerResult,
+    CallToolRequest, ClientJsonRpcMessage, JsonRpcMessage, JsonRpcResponse, ServerJsonRpcMessage,
+    ServerResult,
 };
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
-use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use th_evidence::json_lines::{JsonLines, Line};
 use th_evidence::text;
@@ -67,7 +65,7 @@ fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, errors: &Output) {
         };
         let is_open = match parse(&line) {
             Ok(message) => messages.blocking_send(message).is_ok(),
-            Err(_) => rejection(&line).is_none_or(|answer| errors.write(&answer).is_ok()),
+            Err(_) => rejection(&line).is_none_or(|answer| errors.write(text::json_line(&answer)).is_ok()),
         };
         if !is_open {
             return;
@@ -103,33 +101,24 @@ fn rejection(line: &Line) -> Option<Value> {
     Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Structured<'a> {
-    #[serde(flatten)]
-    result: &'a CallToolResult,
-    structured_content: &'a RawValue,
-}
-
 impl Output {
-    /// A tool's answer is JSON text, which goes out a second time as its structured content.
-    fn send(&self, message: ServerJsonRpcMessage) -> io::Result<()> {
-        let JsonRpcMessage::Response(JsonRpcResponse {
-            jsonrpc,
-            id,
-            result: ServerResult::CallToolResult(result),
+    /// A tool's answer is JSON text. It goes out a second time, unparsed, as the structured content.
+    fn send(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
+        let mut line = text::json_line(message);
+        if let JsonRpcMessage::Response(JsonRpcResponse {
+            result: ServerResult::CallToolResult(result), ..
         }) = message
-        else {
-            return self.write(&message);
-        };
-        let text = result.content.first().and_then(|block| block.as_text()).map_or("", |block| &block.text);
-        let result = Structured { result: &result, structured_content: serde_json::from_str(text)? };
-        self.write(&JsonRpcResponse { jsonrpc, id, result })
+            && let Some(answer) = result.content.first().and_then(|block| block.as_text())
+        {
+            // The result is the message's last member.
+            line.truncate(line.len() - "}}".len());
+            line.extend([r#","structuredContent":"#, &text::escaped_json(answer.text.clone()), "}}"]);
+        }
+        self.write(line)
     }
 
-    fn write(&self, message: &impl Serialize) -> io::Result<()> {
-        let line = text::json_line(message) + "\n";
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
+    fn write(&self, line: String) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all((line + "\n").as_bytes())
     }
 }
 
@@ -140,7 +129,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        std::future::ready(self.output.send(message))
+        std::future::ready(self.output.send(&message))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
