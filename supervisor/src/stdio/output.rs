@@ -197,9 +197,11 @@ impl Pump {
                 Step::Ended => break,
                 Step::Idle => {
                     self.shared.busy.store(false, Ordering::SeqCst);
+                    // As for a thread that starts with the first byte.
+                    let has_begun = self.shared.tally().length > 0;
                     let sources = [
                         (Some(self.source.as_fd()), PollFlags::POLLIN),
-                        (Some(destination), PollFlags::empty()),
+                        (has_begun.then_some(destination), PollFlags::empty()),
                     ];
                     // When the reader goes, closing our end tells the job, as it would have been told.
                     if waiting::any(sources, None)
