@@ -44,6 +44,10 @@ use crate::sys::{self, OneThread};
 
 pub fn run(alone: &OneThread, supervisor: &Channel, origin: Origin) {
     finish(build(alone, supervisor, origin), supervisor);
+    if origin == Origin::Helper {
+        // Taking the namespaces down at once would slow a server's reply.
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 fn finish(mut built: Result<watch::Watch, Failure>, supervisor: &Channel) {

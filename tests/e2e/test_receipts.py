@@ -42,6 +42,20 @@ def test_the_commit_is_found_when_packed_detached_or_in_a_worktree(ordinary: Use
         assert ordinary.receipt()["inputs"]["gitCommit"] == commit.strip(), folder
 
 
+def test_a_planted_pointer_leads_to_no_commit_outside_the_workspace(ordinary: User) -> None:
+    ordinary.sh(f'git init -q; echo {"a" * 40} | tee "$OUTSIDE/secret" > .git/refs/heads/own')
+    for plant, commit in [
+        ("echo 'ref: refs/heads/own' > .git/HEAD", "a" * 40),
+        ("echo 'ref: refs/../../../outside/secret' > .git/HEAD", None),
+        ('ln -s "$OUTSIDE" .git/refs/away; echo "ref: refs/away/secret" > .git/HEAD', None),
+        ('ln -sf "$OUTSIDE/secret" .git/HEAD', None),
+        ("rm .git/HEAD; mkfifo .git/HEAD", None),
+    ]:
+        ordinary.sh(plant)
+        ok(ordinary.th("run", "--", "true"))
+        assert ordinary.receipt()["inputs"].get("gitCommit") == commit, plant
+
+
 def test_openssl_alone_verifies_the_signature(ordinary: User) -> None:
     ok(ordinary.th("run", "--", "true"))
     envelope = json.loads(lines(ordinary)[0])

@@ -1,32 +1,29 @@
 //! The workspace's git commit, read without running git, which would obey the repository's settings.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::OFlags;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 use th_policy::{Access, View};
 
-use crate::folder::{Folder, read_within};
-
-const MAX_POINTER_BYTES: usize = 4096;
+const MAX_POINTER_BYTES: u64 = 4096;
 const MAX_PACKED_BYTES: u64 = 64 << 20;
 
 pub fn checked_out(view: &View) -> Option<String> {
-    let top = view.workspace.as_deref()?;
-    let (own, common) = match Folder::open(top).ok()?.folder(".git") {
-        Ok(folder) => (folder, None),
-        Err(error) if error.is_not_found() => return None,
-        Err(_) => {
-            let own = follow(&Folder::open(top).ok()?, ".git", "gitdir:", view)?;
-            let common = follow(&own, "commondir", "", view);
-            (own, common)
+    let marker = view.workspace.as_ref()?.join(".git");
+    let (head, common) = match open(&marker.join("HEAD")) {
+        Err(Errno::NOTDIR) => {
+            let own = follow(&marker, "gitdir:", view)?;
+            (first_line(&own.join("HEAD"))?, follow(&own.join("commondir"), "", view).unwrap_or(own))
         }
+        head => (first_line_of(head.ok()?)?, marker),
     };
-    let head = first_line(&own, "HEAD")?;
+    let stays_inside = |name| Path::components(name).all(|part| matches!(part, Component::Normal(_)));
     let commit = match head.strip_prefix("ref: ") {
-        Some(name) if name.starts_with("refs/") => {
-            let common = common.as_ref().unwrap_or(&own);
-            first_line(common, name).or_else(|| packed(common, name))?
+        Some(name) if name.starts_with("refs/") && stays_inside(Path::new(name)) => {
+            first_line(&common.join(name)).or_else(|| packed(&common, name))?
         }
         _ => head,
     };
@@ -34,20 +31,31 @@ pub fn checked_out(view: &View) -> Option<String> {
 }
 
 /// A job can write a pointer, so it is followed only to what the job can see anyway.
-fn follow(folder: &Folder, file: &str, prefix: &str, view: &View) -> Option<Folder> {
-    let target =
-        folder.path().join(first_line(folder, file)?.strip_prefix(prefix)?.trim()).canonicalize().ok()?;
-    view.ruling(&target).filter(|grant| grant.access != Access::Hidden)?;
-    Folder::open(&target).ok()
+fn follow(pointer: &Path, prefix: &str, view: &View) -> Option<PathBuf> {
+    let target = pointer.with_file_name("").join(first_line(pointer)?.strip_prefix(prefix)?.trim());
+    let target = target.canonicalize().ok()?;
+    view.ruling(&target).is_some_and(|grant| grant.access != Access::Hidden).then_some(target)
 }
 
-fn first_line(folder: &Folder, path: &str) -> Option<String> {
-    let bytes =
-        read_within(folder.open_with(Path::new(path), OFlags::RDONLY).ok()?, MAX_POINTER_BYTES).ok()?;
-    Some(str::from_utf8(&bytes).ok()?.lines().next()?.trim().to_owned())
+/// Follows no link that a job has planted, and does not block on a FIFO.
+fn open(path: &Path) -> Result<File, Errno> {
+    let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(File::from)
 }
 
-fn packed(folder: &Folder, name: &str) -> Option<String> {
-    let lines = BufReader::new(folder.file("packed-refs").ok()?.take(MAX_PACKED_BYTES)).lines();
-    lines.map_while(Result::ok).find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
+fn lines(file: File, limit: u64) -> impl Iterator<Item = String> {
+    BufReader::new(file.take(limit)).lines().map_while(Result::ok)
+}
+
+fn first_line_of(file: File) -> Option<String> {
+    Some(lines(file, MAX_POINTER_BYTES).next()?.trim().to_owned())
+}
+
+fn first_line(path: &Path) -> Option<String> {
+    first_line_of(open(path).ok()?)
+}
+
+fn packed(folder: &Path, name: &str) -> Option<String> {
+    lines(open(&folder.join("packed-refs")).ok()?, MAX_PACKED_BYTES)
+        .find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
 }
