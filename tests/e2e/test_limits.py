@@ -70,9 +70,9 @@ HOARDS = {
         "import ctypes, time; ctypes.CDLL(None).prctl(15, b'\\xff'); held = b'x' * (200 << 20); time.sleep(20)"
     ),
     "shared-beside-a-name-that-is-not-utf8": python(
-        "import mmap, time; f = open(b'/tmp/\\xff', 'w+b'); f.truncate(1); named = mmap.mmap(f.fileno(), 1)\n"
+        "import mmap, os, time; f = open(b'/tmp/\\xff', 'w+b'); f.truncate(1); named = mmap.mmap(f.fileno(), 1)\n"
         "held = [mmap.mmap(-1, 8 << 20) for _ in range(25)]\n"
-        "for m in held: m.write(b'x' * (8 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(20)"
+        "for m in held: m.write(b'x' * (8 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(20); os._exit(0)"
     ),
     "system-v": python(
         "import ctypes as c, time; l = c.CDLL(None); l.shmat.restype = c.c_void_p\n"
