@@ -9,6 +9,8 @@ The kernel's report is printed before the statement is read, so a statement cann
 -/
 -- Loading all of `Lean` would take longer than most proofs do. Its elaborators are built in.
 import Lean.Elab.SyntheticMVars
+import Lean.Meta.Constructions.CasesOn
+import Lean.Util.NumObjs
 open Lean
 
 structure Request where
@@ -161,20 +163,73 @@ def mayRunCode : Syntax → Bool
   | .atom _ word => ["by", "by_elab", "include_str", "set_option", "unsafe"].contains word || (word != "%" && word.endsWith "%")
   | other => (`Lean.Parser.Tactic).isPrefixOf other.getKind
 
-def readStatement (text : String) (levels : List Name) : MetaM Expr := do
-  let parsed ← ofExcept (Parser.runParserCategory (← getEnv) `term text "--statement")
+/-- A statement as Lean read it. To read a `match` or an index, Lean declares helpers such as `match_1`. -/
+structure Reading where
+  statement : Expr
+  before : Environment
+  after : Environment
+
+def readStatement (env : Environment) (text : String) (levels : List Name) : MetaM Reading := withEnv env do
+  Core.resetMessageLog
+  let parsed ← ofExcept (Parser.runParserCategory env `term text "--statement")
   if (parsed.find? mayRunCode).isSome then
     throwError "a statement cannot use tactics, `by_elab`, `unsafe`, `include_str`, `set_option` or a `name%` form"
   let statement ← Elab.Term.TermElabM.run' (s := { levelNames := levels }) <| Elab.Term.withoutErrToSorry do
     instantiateMVars (← Elab.Term.elabTermAndSynthesize parsed (some (.sort .zero)))
-  if statement.hasMVar || statement.hasSorry then throwError "it has a hole: write every type and universe"
-  Core.transform statement (post := (pure <| .done ·.consumeMData))
+  if statement.hasMVar || statement.hasSorry then throwError "it has a hole: write every type and universe, and no `let rec`"
+  return { statement, before := env, after := ← getEnv }
 
+/-- Lean builds a `match` from `T.casesOn` and its like, which it finds by name. The file may have written those. -/
+def mayBendMatch (env : Environment) (info : ConstantInfo) : Bool := Id.run do
+  let .str type part := info.name | return false
+  unless env.find? type matches some (.inductInfo _) do return false
+  -- The kernel made the first three. A proof cannot choose a branch, and `ctorIdx` only occurs in what is proved.
+  if (info matches .inductInfo _ | .ctorInfo _ | .recInfo _ | .thmInfo _) || part == "ctorIdx" then return false
+  let .ok (.defnDecl real) := mkCasesOnImp env.toKernelEnv type | return true
+  return !(info.name == real.name && info.levelParams == real.levelParams && info.value? == some real.value)
+
+/-- Refuses a reading in which Lean took a declaration of the file for one that it makes, such as `f.eq_1`. -/
+def Reading.vet (reading : Reading) (library : Environment) : MetaM Unit := do
+  let { statement, before, after } := reading
+  let written := statement.getUsedConstants
+  let (_, helpers) ← reach after.toKernelEnv (!before.contains ·) {} written
+  for n in written ++ helpers.flatMap (·.getUsedConstantsAsSet.toArray) do
+    let some info := before.find? n | continue
+    if !library.contains n && (isReservedName before n || (!written.contains n && mayBendMatch before info)) then
+      throwError "it would trust the file's {n} as Lean's own: put that part in a definition, and name it"
+
+def maxUnfolded := 500000
+
+def hasPlainValue (info : ConstantInfo) : Bool :=
+  (info matches .defnInfo _ | .thmInfo _) && !info.isUnsafe && !info.isPartial
+
+/-- Replaces each constant that `isHelper` picks with its value, so that none of their names is left. -/
+def unfold (env : Environment) (isHelper : Name → Bool) (e : Expr) : MetaM Expr := do
+  let size ← IO.mkRef 0
+  Core.transform e (post := (pure <| .done ·.consumeMData)) (pre := fun e => do
+    let .const n levels := e.getAppFn | return .continue
+    unless isHelper n do return .continue
+    let some info := (env.find? n).filter hasPlainValue
+      | throwError "it needs {n}, which cannot be unfolded: put that part in a definition, and name it"
+    let unfolded := ((info.value! (allowOpaque := true)).instantiateLevelParams info.levelParams levels).beta e.getAppArgs
+    size.modify (· + (← unfolded.numObjs))
+    if (← size.get) > maxUnfolded then
+      throwError "its helpers, or the theorem's, unfold to over {maxUnfolded} terms: put that part in a definition, and name it"
+    return .visit unfolded)
+
+/-- Equal names mean equal things only if they were declared before the statement was read. No other is compared. -/
 def compare (library : Environment) (text : String) (proof : ConstantInfo) : MetaM Json := do
+  let file ← getEnv
   -- The library alone goes first, so that no name in the file can capture one that it knows.
-  let statement ← try withEnv library (readStatement text proof.levelParams)
-    catch _ => readStatement text proof.levelParams
-  return json% {same: $(statement.eqv proof.type)}
+  -- What is refused after this gets no second reading.
+  let reading ← try readStatement library text proof.levelParams
+    catch _ => readStatement file text proof.levelParams
+  if let some error := (← Core.getMessageLog).toList.find? (·.severity matches .error) then throwError error.data
+  reading.vet library
+  let isFileHelper (n : Name) := !library.contains n && (file.find? n).any hasPlainValue &&
+    ((privateToUserName n).isInternalDetail || isReservedName file n)
+  let statement ← unfold reading.after (fun n => !reading.before.contains n || isFileHelper n) reading.statement
+  return json% {same: $(statement.eqv (← unfold file isFileHelper proof.type))}
 
 def orProblem (step : MetaM Unit) : MetaM Unit :=
   tryCatchRuntimeEx step fun problem => do report (json% {problem: $(← problem.toMessageData.toString)})
