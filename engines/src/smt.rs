@@ -123,7 +123,7 @@ fn solve(session: &Session, engine: Engine, script: &Script) -> Result<Solved, S
 }
 
 fn ask(session: &Session, engine: Engine, arguments: &[&str], script: &Script) -> Result<Solved, Stop> {
-    let ran = session.run(&Job::new(session.find(engine)?, arguments), &script.text)?;
+    let ran = session.run(&Job::new(session.find(engine)?, arguments), &script.text_for(engine))?;
     let transcript = transcript::read(script, &String::from_utf8_lossy(&ran.stdout));
     // Both solvers exit 1 after an error, even a harmless one.
     let stop = ran.ended().err();

@@ -101,6 +101,32 @@ def test_cvc5_gets_its_own_commands_and_options(checks: Checks, text: str) -> No
     assert (record["status"], record["trust"], record.get("warnings", [])) == ("sat", "smt-checked", [])
 
 
+@pytest.mark.parametrize("option", ["uf-lazy-ll", "strings-exp", "fmf-bound", "mbqi", "smt.mbqi"])
+def test_one_solvers_option_does_not_trouble_the_other(checks: Checks, option: str) -> None:
+    setting = f"(set-option :{option}\ntrue)"
+    record = checks.smt(setting + SAT + setting, "--backend", "both")
+    assert (record["status"], record["trust"]) == ("sat", "smt-checked")
+
+
+@pytest.mark.parametrize(
+    ("backend", "text", "cause"),
+    [
+        ("z3", f"(set-option :strings-exp true)\n{X}(assert (< y 0))(check-sat)", "line 2"),
+        ("z3", "(set-option :smt.mbqi 7)" + SAT, "Z3 said"),
+        ("both", "(set-option :strings-exp 7)" + SAT, "cvc5 said"),
+    ],
+)
+def test_an_option_excuses_no_error(checks: Checks, backend: str, text: str, cause: str) -> None:
+    record = checks.smt(text, "--backend", backend)
+    assert (record["status"], record["trust"]) == ("error", "unverified")
+    assert cause in record["message"]
+
+
+def test_a_selector_with_a_theorys_name_is_warned_of(checks: Checks) -> None:
+    record = checks.smt("(set-logic ALL)(declare-codatatype S ((c (+ Int))))(check-sat)", "--backend", "cvc5")
+    assert record["warnings"] == ["line 1: the file gives `+` a meaning of its own"]
+
+
 def test_a_file_without_a_query_is_told_to_add_one(checks: Checks) -> None:
     assert "add `(check-sat)`" in checks.smt(X)["message"]
 

@@ -7,11 +7,12 @@ const CORE: &[&str] = &["true", "false", "not", "and", "or", "xor", "=>", "=", "
 /// In a logic without their theory these are free names.
 #[rustfmt::skip]
 const THEORIES: &[&str] = &[
-    "Int", "Real", "+", "-", "*", "/", "<", "<=", ">", ">=", "div", "mod", "abs", "to_real", "to_int", "is_int",
+    "+", "-", "*", "/", "<", "<=", ">", ">=", "div", "mod", "abs", "to_real", "to_int", "is_int",
     "select", "store", "concat", "bvnot", "bvand", "bvor", "bvnand", "bvnor", "bvxor", "bvxnor", "bvcomp", "bvneg",
     "bvadd", "bvsub", "bvmul", "bvudiv", "bvurem", "bvsdiv", "bvsrem", "bvsmod", "bvshl", "bvlshr", "bvashr",
     "bvult", "bvule", "bvugt", "bvuge", "bvslt", "bvsle", "bvsgt", "bvsge",
 ];
+const SORTS: &[&str] = &["Int", "Real"];
 const THEORY_PREFIXES: &[&str] = &["str.", "re.", "fp."];
 
 #[derive(Debug, PartialEq)]
@@ -37,11 +38,17 @@ enum List<'a> {
     Case,
     /// A pattern or a datatype. Any word in it may be a new name.
     Words,
+    /// Of a sort or a datatype: `(name ...)`.
+    Parameters,
 }
 
 impl List<'_> {
-    fn list_at(self, place: usize) -> Self {
+    fn list_at(self, place: usize, previous: &str) -> Self {
         match (self, place) {
+            (Self::Form("declare-datatypes" | "declare-codatatypes"), 1) | (Self::Form("define-sort"), 2) => {
+                Self::Parameters
+            }
+            (Self::Words, 1) if previous == "par" => Self::Parameters,
             (Self::Form("let" | "forall" | "exists" | "lambda") | Self::Signature, 1)
             | (Self::Form("define-fun" | "define-fun-rec"), 2) => Self::Variables,
             (Self::Variables, _) => Self::Variable,
@@ -51,7 +58,7 @@ impl List<'_> {
             (Self::Cases, _) => Self::Case,
             (Self::Form("declare-datatype" | "declare-datatypes"), _)
             | (Self::Form("declare-codatatype" | "declare-codatatypes"), _)
-            | (Self::Words, _)
+            | (Self::Words | Self::Parameters, _)
             | (Self::Case, 0) => Self::Words,
             _ => Self::Form(""),
         }
@@ -66,7 +73,7 @@ pub fn clashes<'a>(command: &Command<'a>) -> Vec<Clash<'a>> {
         match token {
             Token::Open => {
                 outer.push((list, place + 1));
-                (list, place) = (list.list_at(place), 0);
+                (list, place) = (list.list_at(place, previous), 0);
             }
             Token::Close => (list, place) = outer.pop().unwrap_or((list, place)),
             Token::Atom(atom) => {
@@ -74,10 +81,15 @@ pub fn clashes<'a>(command: &Command<'a>) -> Vec<Clash<'a>> {
                 let is_defined = previous == ":named"
                     || (defines && outer.is_empty() && place == 1)
                     || matches!((list, place), (List::Signature, 0));
-                let is_bound = matches!((list, place), (List::Variable | List::Case, 0) | (List::Words, _));
+                let is_bound = matches!(
+                    (list, place),
+                    (List::Variable | List::Case, 0) | (List::Words | List::Parameters, _)
+                );
+                // As in the selector `(size Int)`.
+                let uses_sort = matches!((list, place), (List::Words, 1..)) && SORTS.contains(&name);
                 if (is_defined || is_bound) && CORE.contains(&name) {
                     clashes.push(Clash::Core(name));
-                } else if is_defined && is_of_a_theory(name) {
+                } else if (is_defined || (is_bound && !uses_sort)) && is_of_a_theory(name) {
                     clashes.push(Clash::Theory(name));
                 }
                 (list, place) = match (list, place) {
@@ -99,7 +111,9 @@ fn symbol(atom: &[u8]) -> &str {
 }
 
 fn is_of_a_theory(name: &str) -> bool {
-    THEORIES.contains(&name) || THEORY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    SORTS.contains(&name)
+        || THEORIES.contains(&name)
+        || THEORY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[cfg(test)]
@@ -136,6 +150,7 @@ mod tests {
             for name in CORE {
                 assert_eq!(found(&form.replace('N', name)), [Clash::Core(name)], "{form}");
             }
+            assert_eq!(found(&form.replace('N', "+")), [Clash::Theory("+")], "{form}");
         }
     }
 
@@ -150,6 +165,7 @@ mod tests {
             "(assert (! (not p) :named a :pattern ((= p true))))",
             "(assert (match (ite p a b) ((nil true) ((cons a b) (not a)))))",
             "(declare-datatype T ((make (a Int))))",
+            "(declare-datatypes ((T 1)) ((par (X) ((make (a (Array Int Real)))))))",
         ] {
             assert_eq!(found(text), [], "{text}");
         }
@@ -159,6 +175,13 @@ mod tests {
     fn another_theorys_name_is_told_from_the_cores() {
         for name in ["mod", "bvadd", "str.len", "Real"] {
             assert_eq!(found(&format!("(define-fun {name} () Int 0)")), [Clash::Theory(name)]);
+        }
+        for text in [
+            "(declare-datatypes ((Real 0)) (((make (a Int)))))",
+            "(declare-datatype T (par (X Real) ((make (a Real)))))",
+            "(define-sort S (X Real) Real)",
+        ] {
+            assert_eq!(found(text), [Clash::Theory("Real")], "{text}");
         }
     }
 }

@@ -3,10 +3,13 @@
 //! The solver gets only what states the problem, printed from our own tokens. Each step of the
 //! script ends by echoing a marker, so that every line of output belongs to a known step.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use super::Answer;
 use super::names::{Clash, clashes};
 use super::syntax::{Command, Commands, Token};
-use crate::SyntaxError;
+use crate::{Engine, SyntaxError};
 
 /// Later queries get no model, which bounds the output of a long incremental file.
 const MAX_MODELS: usize = 32;
@@ -31,6 +34,11 @@ const SEARCH_OPTIONS: &[&str] = &[
     ":global-declarations", ":global-decls", ":random-seed", ":timeout", ":rlimit", ":auto_config", ":auto-config",
     ":smt.auto_config", ":smt.auto-config", ":smt.mbqi", ":smt.ematching", ":smt.random_seed", ":smt.random-seed",
     ":smt.qi.eager_threshold", ":smt.relevancy", ":smt.case_split", ":smt.macro_finder", ":smt.pull_nested_quantifiers",
+];
+
+/// Search options that Z3 is not given. It calls an unknown option an error, where cvc5 says `unsupported`.
+#[rustfmt::skip]
+const CVC5_OPTIONS: &[&str] = &[
     ":finite-model-find", ":fmf-bound", ":full-saturate-quant", ":mbqi", ":nl-cov", ":nl-ext-tplanes",
     ":arrays-exp", ":fp-exp", ":sets-ext", ":strings-exp", ":strings-fmf", ":uf-lazy-ll",
 ];
@@ -67,6 +75,8 @@ pub struct Script {
     pub incremental: bool,
     pub warnings: Vec<String>,
     line: usize,
+    /// Where `text` sets one of `CVC5_OPTIONS`.
+    cvc5_only: Vec<Range<usize>>,
 }
 
 impl Script {
@@ -93,7 +103,7 @@ impl Script {
                     (needed, unasked) = ((script.text.len(), script.steps.len()), None);
                 }
                 "set-info" => declared.extend(status(&command)),
-                "set-logic" => script.add_setting(&command),
+                "set-logic" => drop(script.add_setting(&command)),
                 "set-option" => script.add_option(&command),
                 "exit" => exited = true,
                 name if STATEMENTS.contains(&name) => {
@@ -119,6 +129,17 @@ impl Script {
             unasked.into_iter().for_each(|line| script.warn(line, "no query follows this assertion"));
         }
         Ok(script)
+    }
+
+    /// Every solver gets the same steps, on the same lines.
+    pub fn text_for(&self, engine: Engine) -> Cow<'_, [u8]> {
+        let mut text = Cow::from(&self.text);
+        for range in self.cvc5_only.iter().filter(|_| engine != Engine::Cvc5) {
+            // What follows the last query is cut off already.
+            let option = text.to_mut().get_mut(range.clone()).unwrap_or_default();
+            option.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        }
+        text
     }
 
     /// Refuses, or warns of, what keeps a command from saying what it seems to.
@@ -182,15 +203,22 @@ impl Script {
         };
         if SEARCH_OPTIONS.contains(&&*option) {
             self.add_setting(command);
+        } else if CVC5_OPTIONS.contains(&&*option) {
+            let place = self.add_setting(command);
+            self.cvc5_only.push(place);
         } else if !OUTPUT_OPTIONS.iter().any(|prefix| option.starts_with(prefix)) {
             self.warn(command.line, &format!("checked without the option {option:.60}"));
         }
     }
 
-    fn add_setting(&mut self, command: &Command) {
+    /// Returns where the command stands in `text`.
+    fn add_setting(&mut self, command: &Command) -> Range<usize> {
         self.end(Step::Statements);
+        let start = self.text.len();
         self.print(command);
+        let place = start..self.text.len();
         self.end(Step::Setting);
+        place
     }
 
     fn add_own(&mut self, command: &str, step: Step) {
