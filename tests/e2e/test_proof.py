@@ -199,6 +199,50 @@ def test_a_file_cannot_supply_a_statements_helpers(
     assert cause in record["message"]
 
 
+@pytest.mark.parametrize(
+    ("text", "statement", "cause"),
+    [
+        (
+            "def Lean.Internal.coeM._sunfold.{u, v} {m : Type u → Type v} {A B : Type u}\n"
+            "  [∀ a, CoeT A a B] [Monad m] (_ : m A) : Option Int := none\n"
+            "def two := some 2\ntheorem goal : Option.isNone (none : Option Int) = true :=\n"
+            "  let _ := @Lean.Internal.coeM._sunfold.{0, 0}; let _ := two; rfl",
+            "@Option.isNone Int two = true",
+            "the file's Lean.Internal.coeM._sunfold",
+        ),
+        (
+            "def one := 1\ndef Prod.snd._default.{u, v} {_ : Type u} {_ : Type v} := 0\n"
+            "theorem goal : (one, 0).2 = 0 := let _ := @Prod.snd._default.{0, 0}; rfl",
+            "({fst := one} : Nat × Nat).2 = 0",
+            "the file's Prod.snd._default",
+        ),
+        (
+            "def xs := [1, 2]\ndef xs.length := 5\ntheorem goal : xs.length = 5 := let _ := xs; rfl",
+            "xs.length = 5",
+            "xs.length is both",
+        ),
+        (
+            "def P := True\ndef Nat.zero.succ := 0\ntheorem goal : P ∧ Nat.zero.succ = 0 := ⟨trivial, rfl⟩",
+            "P ∧ Nat.zero.succ = 0",
+            "Nat.zero.succ is both",
+        ),
+    ],
+)
+def test_a_file_cannot_change_the_librarys_part_of_a_statement(
+    checks: Checks, text: str, statement: str, cause: str
+) -> None:
+    record = checks.proof(text, *GOAL, "--statement", statement)
+    assert (record["status"], record["trust"]) == ("rejected", "unverified")
+    assert cause in record["message"]
+
+
+def test_a_statement_can_name_definitions_inside_others(checks: Checks) -> None:
+    statement = "f.go 1 = f 1 ∧ Term.const 1 = Term.const 1"
+    text = "def f (n : Nat) := go n where go (k : Nat) := k\ninductive Term (A : Type) | const (a : A)\n"
+    record = checks.proof(f"{text}theorem goal : {statement} := ⟨rfl, rfl⟩", *GOAL, "--statement", statement)
+    assert record["trust"] == "proved", record["message"]
+
+
 def test_a_carriage_return_cannot_hide_a_theorem_in_a_comment(checks: Checks) -> None:
     (checks.folder / "A.lean").write_bytes(b"theorem a : True := trivial\n-- so\rtheorem b : False := rfl")
     assert "line 2 of A.lean has a lone" in checks.run("proof", "check", "A.lean", code=2).stderr

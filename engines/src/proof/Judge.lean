@@ -198,6 +198,36 @@ def Reading.vet (reading : Reading) (library : Environment) : MetaM Unit := do
     if !library.contains n && (isReservedName before n || (!written.contains n && mayBendMatch before info)) then
       throwError "it would trust the file's {n} as Lean's own: put that part in a definition, and name it"
 
+/-- Lean looks for these beside a definition or a field, to unfold a coercion or to fill in a `{ }`. -/
+def extendsLibrary (library : Environment) (n : Name) : Bool :=
+  match privateToUserName n with
+  | .str owner part => ["_sunfold", "_default", "_inherited_default"].contains part && library.contains owner
+  | _ => false
+
+/-- Lean prefers the longest name, so a definition called `xs.length` hides the length of `xs`. -/
+def hidesField (n : Name) : MetaM Bool := do
+  let mut owner := n
+  repeat
+    let .str parent field := owner | break
+    owner := parent
+    let some info := (← getEnv).find? owner | continue
+    -- A type has a namespace, and `Term.const` is meant to be in it.
+    if ← Meta.isTypeFormerType info.type then continue
+    let projection ← `(($(mkCIdent owner)).$(mkIdent (.mkSimple field)):ident)
+    let read := Elab.Term.TermElabM.run' <| Elab.Term.withoutErrToSorry <| Elab.Term.elabTerm projection none
+    if ← withoutModifyingState (try read *> pure true catch _ => pure false) then return true
+  return false
+
+/-- The second reading, for a statement that names the file's definitions. -/
+def readWithFile (library : Environment) (declared : List Name) (text : String) (levels : List Name) : MetaM Reading := do
+  if let some n := declared.find? (extendsLibrary library) then
+    throwError "the file's {n} would change how Lean reads its own library"
+  let reading ← readStatement (← getEnv) text levels
+  for n in reading.statement.getUsedConstants do
+    if declared.contains n && (← hidesField (privateToUserName n)) then
+      throwError "{n} is both a definition of the file and dot notation: rename the definition"
+  return reading
+
 def maxUnfolded := 500000
 
 def hasPlainValue (info : ConstantInfo) : Bool :=
@@ -218,12 +248,12 @@ def unfold (env : Environment) (isHelper : Name → Bool) (e : Expr) : MetaM Exp
     return .visit unfolded)
 
 /-- Equal names mean equal things only if they were declared before the statement was read. No other is compared. -/
-def compare (library : Environment) (text : String) (proof : ConstantInfo) : MetaM Json := do
+def compare (library : Environment) (declared : List Name) (text : String) (proof : ConstantInfo) : MetaM Json := do
   let file ← getEnv
   -- The library alone goes first, so that no name in the file can capture one that it knows.
   -- What is refused after this gets no second reading.
   let reading ← try readStatement library text proof.levelParams
-    catch _ => readStatement file text proof.levelParams
+    catch _ => readWithFile library declared text proof.levelParams
   if let some error := (← Core.getMessageLog).toList.find? (·.severity matches .error) then throwError error.data
   reading.vet library
   let isFileHelper (n : Name) := !library.contains n && (file.find? n).any hasPlainValue &&
@@ -254,7 +284,8 @@ unsafe def judgeExport (request : Request) : IO Unit := do
       for declaration in tables.declarations do
         if let .defnDecl { name, hints := .abbrev, .. } := declaration then
           unless library.contains name do setReducibleAttribute name
-      for proof in proofs do orProblem do report (← compare library text proof)
+      let declared := (tables.declarations.toList.flatMap (·.getNames)).filter (!library.contains ·)
+      for proof in proofs do orProblem do report (← compare library declared text proof)
   let options := Elab.async.set {} false |> (maxRecDepth.set · 100000)
   discard <| steps.toIO { fileName := "judge", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := 100000 }
     { env := library }
