@@ -67,10 +67,12 @@ HOARDS = {
         "for m in held: m.write(b'x' * (8 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(20)"
     ),
     "name-that-is-not-utf8": python(
-        "import ctypes, time; ctypes.CDLL(None).prctl(15, b'\\xff'); held = b'x' * (200 << 20); time.sleep(20)"
+        "import ctypes, time; ctypes.CDLL(None).prctl(15, b'\\xff')\n"
+        "held = b'x' * (200 << 20); time.sleep(20)"
     ),
     "shared-beside-a-name-that-is-not-utf8": python(
-        "import mmap, os, time; f = open(b'/tmp/\\xff', 'w+b'); f.truncate(1); named = mmap.mmap(f.fileno(), 1)\n"
+        "import mmap, os, time; f = open(b'/tmp/\\xff', 'w+b'); f.truncate(1)\n"
+        "named = mmap.mmap(f.fileno(), 1)\n"
         "held = [mmap.mmap(-1, 8 << 20) for _ in range(25)]\n"
         "for m in held: m.write(b'x' * (8 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(20); os._exit(0)"
     ),
