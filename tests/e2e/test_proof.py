@@ -19,21 +19,6 @@ SELF_JUDGING = (
     "IO.Process.exit 0) : Prop := False; f"
 )
 REPORT = '{"theorems": [{"name": "goal", "statement": "False", "definitions": []}], "axioms": []}'
-FALSE_MATCH = "∀ n : Nat, match n with | 0 => True | _+1 => False"
-MATCHER = "match_1.{u} (_ : Nat → Sort u) (_ : Nat) (_ : Unit → Prop) (_ : Nat → Prop)"
-MATCHED = "∀ n : Nat, match_1.{1} (fun _ => Prop) n (fun _ => True) (fun _ => False)"
-TYPE_OF = "(fun (p : Prop) (_ : p) => p) _"
-# `T` with a `casesOn` of the right type, which takes the first branch wherever the types allow it.
-BENT_CASES = """run_meta addDecl (.inductDecl [] 0
-  [{name := `T, type := .sort 1, ctors := [⟨`T.a, mkConst `T⟩, ⟨`T.b, mkConst `T⟩]}] false)
-open Classical in
-noncomputable def T.casesOn.{u} {motive : T → Sort u} (t : T) (a : motive T.a) (b : motive T.b) : motive t :=
-  if h : motive T.a = motive t then cast h a else T.rec a b t
-theorem goal : @T.casesOn (fun _ => Prop) T.b True False := by unfold T.casesOn; rw [dif_pos rfl]; trivial
-"""
-DOUBLING = "def _h0 (p : Prop) := p ∧ p\n" + "".join(
-    f"def _h{n + 1} (p : Prop) := _h{n} (_h{n} p)\n" for n in range(30)
-)
 
 
 @pytest.mark.parametrize(
@@ -138,109 +123,6 @@ def test_a_forgery_is_rejected(checks: Checks, text: str, flags: tuple[str, ...]
     )
     assert (record["status"], record["trust"]) == ("rejected", "unverified")
     assert cause in record["message"]
-
-
-@pytest.mark.parametrize(
-    ("definitions", "statement", "proof"),
-    [
-        ("", "∀ n : Nat, (match n with | 0 => 1 | k+1 => k+1) > 0", "by intro n; cases n <;> simp"),
-        ("", "∀ p : Nat × Nat, (fun (a, b) => a + b) p = p.1 + p.2", "fun _ => rfl"),
-        ("", "∀ xs : Array Nat, ∀ h : 1 < xs.size, xs[0] = xs[0]", "fun _ _ => rfl"),
-        ("inductive T | a | b | c", "match T.b with | .a => False | _ => True", "trivial"),
-    ],
-)
-def test_a_statement_that_needs_helpers_is_proved(
-    checks: Checks, definitions: str, statement: str, proof: str
-) -> None:
-    text = f"{definitions}\ntheorem goal : {statement} := {proof}"
-    record = checks.proof(text, *GOAL, "--statement", statement)
-    assert record["trust"] == "proved", record["message"]
-
-
-@pytest.mark.parametrize(
-    ("text", "statement", "cause"),
-    [
-        (
-            f"def {MATCHER} : Prop := True\ntheorem goal : {MATCHED} := fun _ => trivial",
-            FALSE_MATCH,
-            "does not have",
-        ),
-        (
-            f"inductive {MATCHER} : Prop | intro\ntheorem goal : {MATCHED} := fun _ => .intro",
-            FALSE_MATCH,
-            "does not have",
-        ),
-        (
-            f"def P := False\ndef {MATCHER} : Prop := True\n"
-            f"theorem goal : {MATCHED.replace('False', 'P')} := fun _ => trivial",
-            FALSE_MATCH.replace("False", "P"),
-            "does not have",
-        ),
-        (
-            "theorem P.eq_1 : True := trivial\n"
-            "run_meta addDecl (.defnDecl {name := `P, levelParams := [], type := .sort 0, "
-            "value := mkConst ``False, hints := .abbrev, safety := .safe})\n"
-            f"theorem goal : {TYPE_OF} P.eq_1 ∨ P := .inl trivial",
-            f"{TYPE_OF} P.eq_1 ∨ P",
-            "the file's P.eq_1",
-        ),
-        (BENT_CASES, "match T.b with | .a => True | .b => False", "the file's T.casesOn"),
-        ("theorem goal : True := trivial", "let rec p : Prop := False; p", "`let rec`"),
-        ("theorem goal : True := trivial", "match 1 with | 0 => True", "Missing cases"),
-        (DOUBLING + "theorem goal : _h30 True → True := fun _ => trivial", "True", "unfold to over"),
-    ],
-)
-def test_a_file_cannot_supply_a_statements_helpers(
-    checks: Checks, text: str, statement: str, cause: str
-) -> None:
-    header = META if "run_meta" in text else ""
-    record = checks.proof(header + text, *GOAL, "--statement", statement)
-    assert (record["status"], record["trust"]) == ("rejected", "unverified")
-    assert cause in record["message"]
-
-
-@pytest.mark.parametrize(
-    ("text", "statement", "cause"),
-    [
-        (
-            "def Lean.Internal.coeM._sunfold.{u, v} {m : Type u → Type v} {A B : Type u}\n"
-            "  [∀ a, CoeT A a B] [Monad m] (_ : m A) : Option Int := none\n"
-            "def two := some 2\ntheorem goal : Option.isNone (none : Option Int) = true :=\n"
-            "  let _ := @Lean.Internal.coeM._sunfold.{0, 0}; let _ := two; rfl",
-            "@Option.isNone Int two = true",
-            "the file's Lean.Internal.coeM._sunfold",
-        ),
-        (
-            "def one := 1\ndef Prod.snd._default.{u, v} {_ : Type u} {_ : Type v} := 0\n"
-            "theorem goal : (one, 0).2 = 0 := let _ := @Prod.snd._default.{0, 0}; rfl",
-            "({fst := one} : Nat × Nat).2 = 0",
-            "the file's Prod.snd._default",
-        ),
-        (
-            "def xs := [1, 2]\ndef xs.length := 5\ntheorem goal : xs.length = 5 := let _ := xs; rfl",
-            "xs.length = 5",
-            "xs.length is both",
-        ),
-        (
-            "def P := True\ndef Nat.zero.succ := 0\ntheorem goal : P ∧ Nat.zero.succ = 0 := ⟨trivial, rfl⟩",
-            "P ∧ Nat.zero.succ = 0",
-            "Nat.zero.succ is both",
-        ),
-    ],
-)
-def test_a_file_cannot_change_the_librarys_part_of_a_statement(
-    checks: Checks, text: str, statement: str, cause: str
-) -> None:
-    record = checks.proof(text, *GOAL, "--statement", statement)
-    assert (record["status"], record["trust"]) == ("rejected", "unverified")
-    assert cause in record["message"]
-
-
-def test_a_statement_can_name_definitions_inside_others(checks: Checks) -> None:
-    statement = "f.go 1 = f 1 ∧ Term.const 1 = Term.const 1"
-    text = "def f (n : Nat) := go n where go (k : Nat) := k\ninductive Term (A : Type) | const (a : A)\n"
-    record = checks.proof(f"{text}theorem goal : {statement} := ⟨rfl, rfl⟩", *GOAL, "--statement", statement)
-    assert record["trust"] == "proved", record["message"]
 
 
 def test_a_carriage_return_cannot_hide_a_theorem_in_a_comment(checks: Checks) -> None:

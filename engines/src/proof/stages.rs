@@ -12,6 +12,8 @@ use crate::job::{Job, Stop};
 use crate::session::Session;
 
 const BUILD_TIMEOUT_MS: u64 = 300_000;
+const JUDGE: &str =
+    concat!(include_str!("Import.lean"), include_str!("Statement.lean"), include_str!("Judge.lean"));
 
 /// The file's code has a say in all of this.
 pub struct Compiled {
@@ -106,7 +108,7 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
 }
 
 pub fn judge(session: &Session, question: &ProofQuestion, export: &[u8]) -> Result<Judged, Stop> {
-    let job = stage(session, session.find(Engine::Lean)?, "Judge", include_str!("Judge.lean"))?;
+    let job = stage(session, session.find(Engine::Lean)?, "Judge", JUDGE)?;
     let ran = session.run(&job.with_file("request.json", json!(question).to_string()), export)?;
     let exit_code = ran.ended()?;
     Judged::read(&String::from_utf8_lossy(&ran.stdout)).filter(|_| exit_code == 0).ok_or_else(|| ran.broke())
