@@ -16,6 +16,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 TH = CHECKOUT / "target/release/th"
 THREADS = ("th", "tokio-rt-worker")
+# The supervisor calls a few of the init's functions too, but never these.
+ONLY_IN_CHILDREN = "th_supervisor4init(6mounts|3job|5watch)"
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
 RUN = {"purpose": "a", "command": "echo", "policy": {"allowedExecutables": ["echo"]}}
 
@@ -75,7 +77,7 @@ def main() -> None:
         seen = {
             (functions[bisect.bisect(functions, (at + 1, "")) - 1][1], pid) for at, pid in sample(workload)
         }
-        children = {pid for name, pid in seen if "th_supervisor4init" in name}
+        children = {pid for name, pid in seen if re.search(ONLY_IN_CHILDREN, name)}
         for name, pid in seen:
             if name in members:
                 pattern = f"*libc.a:{members[name]}(.text .text.*)"
