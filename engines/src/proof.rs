@@ -6,7 +6,7 @@ mod project;
 mod stages;
 mod verdict;
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ use crate::{Error, Findings, Source, Status};
 
 /// The record lists no more than this, though all are checked.
 const MAX_LISTED: usize = 1000;
+/// Names in a warning, and for each theorem of the longest list.
+const FEW: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProofQuestion {
@@ -123,26 +125,39 @@ pub(crate) fn check(session: &Session, problem: &Problem, findings: &mut Finding
 }
 
 fn describe(report: &KernelReport, question: &ProofQuestion, outline: &Outline, findings: &mut Findings) {
-    let short = |names: &mut dyn Iterator<Item = &String>| {
-        names.take(20).map(|name| excerpt(name, 100)).collect::<Vec<_>>()
-    };
     let is_asked = verdict::asked(question, outline);
-    let asked = report.theorems.iter().filter(|theorem| is_asked(theorem)).take(MAX_LISTED);
-    findings.theorems = asked
+    let asked: Vec<_> = report.theorems.iter().filter(|theorem| is_asked(theorem)).collect();
+    let listed = &asked[..asked.len().min(MAX_LISTED)];
+    findings.theorems = listed
+        .iter()
         .map(|theorem| Theorem {
             name: excerpt(&theorem.name, 200),
             statement: excerpt(&theorem.statement, 1000),
-            definitions: short(&mut theorem.definitions.iter()),
+            definitions: first(MAX_LISTED * FEW / listed.len(), &theorem.definitions),
             meaning: theorem.meaning.clone(),
         })
         .collect();
-    findings.axioms = Some(short(&mut report.axioms.iter().map(|axiom| &axiom.name)));
-    let definitions: BTreeSet<_> =
-        findings.theorems.iter().flat_map(|theorem| &theorem.definitions).collect();
+    findings.axioms = Some(first(FEW, report.axioms.iter().map(|axiom| &axiom.name)));
+    let definitions: Vec<_> = distinct(asked.iter().flat_map(|theorem| &theorem.definitions)).collect();
     if !definitions.is_empty() {
-        let names = short(&mut definitions.into_iter()).join(", ");
-        findings.warnings.push(format!("what is stated depends on the author's own definitions: {names}"));
+        let names = first(FEW, definitions.iter().copied()).join(", ");
+        let more = match definitions.len().saturating_sub(FEW) {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        findings
+            .warnings
+            .push(format!("what is stated depends on the author's own definitions: {names}{more}"));
     }
+}
+
+fn first<'a>(count: usize, names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    names.into_iter().take(count).map(|name| excerpt(name, 100)).collect()
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> impl Iterator<Item = &'a String> {
+    let mut seen = HashSet::new();
+    names.filter(move |name| seen.insert(*name))
 }
 
 #[cfg(test)]

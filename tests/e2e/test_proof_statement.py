@@ -23,6 +23,8 @@ DOUBLING = "def _h0 (p : Prop) := p ∧ p\n" + "".join(
 TREE = """inductive Tree (A : Type) | leaf | node (l : Tree A) (a : A) (r : Tree A)
 def Tree.size : Tree A → Nat | .leaf => 0 | .node l _ r => l.size + 1 + r.size
 """
+BAG = "abbrev Bag := List Nat\ndef Bag.length (_ : Bag) := 0\ndef one : Bag := [1]"
+CHAIN = "def d0 := 0\n" + "".join(f"def d{n + 1} := d{n}\n" for n in range(30))
 ID_SUCC = "def P := True\ndef Id.succ (_ : Id Nat) : Nat := 0\n"
 
 
@@ -49,6 +51,10 @@ ID_SUCC = "def P := True\ndef Id.succ (_ : Id Nat) : Nat := 0\n"
         ("structure P where (x y : Nat)", "∀ p : P, p = ⟨p.x, p.y⟩", "fun _ => rfl"),
         ("def f := 1\ndef n := 2", "∀ n : Nat, n + f = _root_.f + n", "fun _ => Nat.add_comm .."),
         ("def xs := [1, 2]", "xs.length = 2", "rfl"),
+        ("structure P where (x y : Nat)", "∀ p : P, p.1 + p.y = p.x + p.2", "fun _ => rfl"),
+        ("private def twice (n : Nat) := 2 * n", "twice 1 = 2", "rfl"),
+        ("", "(Id.run do let mut t := 0; for x in [1, 2] do { t := t + x }; return t) = 3", "rfl"),
+        ("inductive T | l | n (a : T)", "letI := T._sizeOf_inst; sizeOf (T.n .l) = 2", "rfl"),
         ("def even (n : Nat) := n % 2 == 0", "even 2", "rfl"),
         ("def P := True", "open scoped Classical in (if P then 1 else 1) = 1", "ite_self _"),
         (
@@ -156,6 +162,11 @@ def test_a_file_cannot_supply_a_statements_helpers(
             "open Nat in P ∧ succ 1 = 0",
             "`open` is ambiguous",
         ),
+        (
+            "def P := True\ndef true.toNat := 0\ntheorem goal : P ∧ true.toNat = 0 := ⟨trivial, rfl⟩",
+            "P ∧ true.toNat = 0",
+            "true.toNat is both",
+        ),
     ],
 )
 def test_a_file_cannot_change_the_librarys_part_of_a_statement(
@@ -166,8 +177,65 @@ def test_a_file_cannot_change_the_librarys_part_of_a_statement(
     assert cause in record["message"]
 
 
-def test_each_definition_that_a_statement_names_is_listed(checks: Checks) -> None:
-    record = checks.proof("def _P := True\ntheorem goal : _P := trivial", *GOAL, "--statement", "_P")
-    assert (record["trust"], record["theorems"][0]["definitions"]) == ("proved", ["_P"])
-    unnamed = "def _P := True\ntheorem goal : True := let _ := _P; trivial"
-    assert checks.proof(unnamed, *GOAL, "--statement", "_P")["trust"] == "unverified"
+@pytest.mark.parametrize(
+    ("definitions", "proved", "statement", "cause"),
+    [
+        (BAG, "List.length one = 1", "one.length = 1", "does not have"),
+        (
+            BAG.replace("def Bag.", "private def Bag."),
+            "List.length one = 1",
+            "one.length = 1",
+            "does not have",
+        ),
+        (
+            "inductive Colour | red | green\nopen Colour",
+            "match some green with | some _ => True | _ => False",
+            "match some Colour.green with | some red => True | _ => False",
+            "looks like Colour.red",
+        ),
+        (
+            "@[match_pattern] def origin := 0",
+            "match some 1 with | some _ => True | _ => False",
+            "match some 1 with | some origin => True | _ => False",
+            "looks like origin",
+        ),
+        ("inductive T | l | n (a : T)", "@sizeOf T (instSizeOfDefault T) .l = 0", "sizeOf T.l = 0", "sizeOf"),
+    ],
+)
+def test_a_statement_that_the_file_refutes_is_not_proved(
+    checks: Checks, definitions: str, proved: str, statement: str, cause: str
+) -> None:
+    refuted = f"example : ¬({statement}) := by first | exact id | decide"
+    text = f"{definitions}\ntheorem goal : {proved} := by first | trivial | rfl\n{refuted}"
+    record = checks.proof(text, *GOAL, "--statement", statement)
+    assert (record["trust"], record.get("diagnostics")) == ("unverified", None)
+    assert cause in record["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "statement", "first"),
+    [
+        ("def _P := True\ntheorem goal : True := trivial", "_P", "_P"),
+        ("def ℤ := Nat\ntheorem goal : ∀ n : Nat, n = n := fun _ => rfl", "∀ n : Nat, n = (n : ℤ)", "ℤ"),
+        (CHAIN + "def Prime (_ : Nat) := True\ntheorem goal : Prime d30 := trivial", "Prime d30", "Prime"),
+    ],
+)
+def test_what_a_statement_names_is_listed_first(
+    checks: Checks, text: str, statement: str, first: str
+) -> None:
+    record = checks.proof(text, *GOAL, "--statement", statement)
+    (warning,) = record["warnings"]
+    listed = record["theorems"][0]["definitions"]
+    assert (record["trust"], listed[0], len(listed)) == ("proved", first, text.count("def "))
+    assert f"definitions: {first}" in warning
+    assert warning.endswith("and 12 more") == (len(listed) > 20)
+
+
+def test_a_statement_that_needs_an_instance_is_told_how_to_give_it(checks: Checks) -> None:
+    statement = "∀ c : C, (if c = .a then 1 else 1) = 1"
+    text = f"inductive C | a | b deriving DecidableEq\ntheorem goal : {statement} := by simp"
+    message = checks.proof(text, *GOAL, "--statement", statement)["message"]
+    assert "Decidable (c = C.a)" in message
+    assert "letI" in message
+    record = checks.proof(text, *GOAL, "--statement", f"letI := instDecidableEqC; {statement}")
+    assert record["trust"] == "proved", record["message"]

@@ -20,6 +20,7 @@ structure Request where
   /-- In a project, the command that prints its `LEAN_PATH`. -/
   searchPath : Option (Array String)
   declaration : Option String
+  statement : Option String
   deriving FromJson
 
 structure Tables where
@@ -108,6 +109,16 @@ partial def declare (n : Name) : Export Unit := do
       return Json.arr #[← signature type.toConstantVal, .arr constructors]
     emit #["inductive", c.numParams, .arr types]
 
+/-- What the statement may name and the theorem does not use. Without its `Bag.length`, `b.length` would be a list's. -/
+def declareSpelled (own : Array ConstantInfo) (statement : String) : Export Unit := do
+  let header := (← read).header
+  let owners := NameSet.ofArray ((← get).declared.toArray.map privateToUserName)
+  let imported := (header.modules.zip header.moduleData).flatMap fun (module, data) =>
+    if isToolchain module.module then #[] else data.constants.filter fun info => owners.contains (privateToUserName info.name).getPrefix
+  for info in own ++ imported do
+    let .str _ word := info.name | continue
+    if !info.isUnsafe && !info.isPartial && !info.isTheorem && statement.contains word then declare info.name
+
 /-- Lean writes no `.olean` file after an error, but it goes on with `sorry`. This is what it then has. -/
 unsafe def recover (source : System.FilePath) : IO (Environment × Array ConstantInfo) := do
   enableInitializersExecution
@@ -137,7 +148,7 @@ unsafe def exportFile (request : Request) : IO UInt32 := do
   let declareRoots : Export Unit := (constants.filter wanted).forM fun root => do
     declare root.name
     emit #["root", ← name root.name]
-  (declareRoots.run env).run' {}
+  ((declareRoots *> request.statement.forM (declareSpelled constants)).run env).run' {}
   return compiled.exitCode
 
 unsafe def main : IO UInt32 := do

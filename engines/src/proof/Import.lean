@@ -1,6 +1,6 @@
 /-
-The judge's first part: reads the terms that `Export.lean` printed. `Statement.lean` and `Judge.lean` follow
-it in one module.
+The judge's first part: reads the terms that `Export.lean` printed. `Copies.lean`, `Statement.lean`
+and `Judge.lean` follow it in one module.
 
 Only terms arrive from the file: no compiled code, notation, instance, attribute or option. Each
 declaration is added as safe and total, and the kernel derives the recursors itself.

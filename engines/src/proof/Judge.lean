@@ -83,7 +83,8 @@ unsafe def judgeExport (request : Request) : IO Unit := do
   let steps : MetaM Unit := orProblem do
     let proofs ← judge library tables request
     if let some text := request.statement then
-      for proof in proofs do orProblem do report (← compare library tables.declarations text proof)
+      let file := File.new library (← getEnv) tables.declarations
+      for proof in proofs do orProblem do report (← file.compare text proof)
   let options := Elab.async.set {} false |> (maxRecDepth.set · 100000)
   discard <| steps.toIO { fileName := "judge", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := 100000 }
     { env := library }

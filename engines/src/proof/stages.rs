@@ -5,15 +5,19 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Problem, ProofQuestion, Theorem, meaning};
+use super::{Problem, ProofQuestion, Theorem, distinct, meaning};
 use crate::Engine;
 use crate::installation::Installation;
 use crate::job::{Job, Stop};
 use crate::session::Session;
 
 const BUILD_TIMEOUT_MS: u64 = 300_000;
-const JUDGE: &str =
-    concat!(include_str!("Import.lean"), include_str!("Statement.lean"), include_str!("Judge.lean"));
+const JUDGE: &str = concat!(
+    include_str!("Import.lean"),
+    include_str!("Copies.lean"),
+    include_str!("Statement.lean"),
+    include_str!("Judge.lean")
+);
 
 /// The file's code has a say in all of this.
 pub struct Compiled {
@@ -71,19 +75,25 @@ pub struct Axiom {
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub enum Reading {
-    Compared { same: bool },
-    Unread { problem: String },
+    Compared {
+        same: bool,
+        /// What the statement spells of the file.
+        #[serde(default)]
+        definitions: Vec<String>,
+    },
+    Unread {
+        problem: String,
+    },
 }
 
 pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
     let lean = session.find(Engine::Lean)?;
     let program = lean.program.clone();
     let mut job = stage(session, lean, "Export", include_str!("Export.lean"))?;
-    let declaration = &problem.question.declaration;
-    let request = match &problem.project {
+    let mut request = match &problem.project {
         None => {
             job = job.with_file("input/Checked.lean", problem.text);
-            json!({"folder": "input", "source": "Checked.lean", "compile": [program, "Checked.lean"], "declaration": declaration})
+            json!({"folder": "input", "source": "Checked.lean", "compile": [program, "Checked.lean"]})
         }
         Some((project, source)) => {
             let lake = session.find(Engine::Lake)?;
@@ -98,10 +108,11 @@ pub fn compile(session: &Session, problem: &Problem) -> Result<Compiled, Stop> {
                 "source": source,
                 "compile": [lake.program, "lean", source, "--"],
                 "searchPath": [lake.program, "env", "printenv", "LEAN_PATH"],
-                "declaration": declaration,
             })
         }
     };
+    request["declaration"] = json!(problem.question.declaration);
+    request["statement"] = json!(problem.question.statement);
     let ran = session.run(&job.with_file("request.json", request.to_string()), b"")?;
     let succeeded = ran.ended()? == 0 && !ran.stdout.is_empty();
     Ok(Compiled { succeeded, export: ran.stdout, diagnostics: ran.stderr })
@@ -118,14 +129,21 @@ impl Judged {
     pub fn read(output: &str) -> Option<Self> {
         let mut lines = output.lines();
         let first = lines.next()?;
-        let kernel = match serde_json::from_str::<Printed>(first) {
+        let mut kernel = match serde_json::from_str::<Printed>(first) {
             Ok(printed) => Ok(printed.read()?),
             Err(_) => match serde_json::from_str(first).ok()? {
                 Reading::Unread { problem } => Err(problem),
                 Reading::Compared { .. } => return None,
             },
         };
-        Some(Self { kernel, readings: lines.map(serde_json::from_str).collect::<Result<_, _>>().ok()? })
+        let readings: Vec<_> = lines.map(serde_json::from_str).collect::<Result<_, _>>().ok()?;
+        for (theorem, reading) in kernel.iter_mut().flat_map(|report| &mut report.theorems).zip(&readings) {
+            if let Reading::Compared { same: true, definitions: spelled } = reading {
+                // First, so that no number of others can push them off a list.
+                theorem.definitions = distinct(spelled.iter().chain(&theorem.definitions)).cloned().collect();
+            }
+        }
+        Some(Self { kernel, readings })
     }
 }
 

@@ -64,8 +64,8 @@ fn objection(
     let is_asked = asked(question, outline);
     let mut compared = report.theorems.iter().zip(readings).filter(|(theorem, _)| is_asked(theorem));
     compared.find_map(|(Theorem { name, statement, definitions, .. }, reading)| match reading {
-        Reading::Compared { same: true } => None,
-        Reading::Compared { same: false } => {
+        Reading::Compared { same: true, .. } => None,
+        Reading::Compared { same: false, .. } => {
             let hint = if definitions.is_empty() {
                 ""
             } else {
