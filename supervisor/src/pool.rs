@@ -108,7 +108,7 @@ impl Pool {
     pub fn take(&self, view: &View, limits: &Limits) -> Result<Sandbox, Refusal> {
         let mut sandbox = self.spare_or_new(view, limits)?;
         self.shared.lock().want(view, limits);
-        sandbox.awaits_release = Some(self.shared.work.clone());
+        sandbox.awaits_release = Some(Builders(self.shared.work.clone()));
         Ok(sandbox)
     }
 
@@ -118,12 +118,9 @@ impl Pool {
         loop {
             let mount_changes = state.host_mounts.count_changes();
             if let Some(index) = state.spares.iter().position(|spare| spare.shape.fits(view, limits)) {
-                match state.spares.remove(index).and_then(Spare::if_untouched) {
-                    Some(spare) if spare.mount_changes == mount_changes => {
-                        return Ok(spare.sandbox);
-                    }
-                    _ => continue,
-                }
+                let spare = state.spares.remove(index).filter(|spare| spare.mount_changes == mount_changes);
+                let Some(spare) = spare.and_then(Spare::if_untouched) else { continue };
+                return Ok(spare.sandbox);
             }
             // One that is half built is ready sooner than a new one.
             let Some(index) =
@@ -137,6 +134,15 @@ impl Pool {
             state = self.shared.built.wait(state).unwrap_or_else(PoisonError::into_inner);
             has_waited = true;
         }
+    }
+}
+
+/// Wakes one when it is dropped, whether the job was released or refused.
+pub struct Builders(Arc<Condvar>);
+
+impl Drop for Builders {
+    fn drop(&mut self) {
+        self.0.notify_one();
     }
 }
 

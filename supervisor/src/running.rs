@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Condvar};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
@@ -13,6 +13,7 @@ use th_probes::{NetworkAccess, Watched};
 use crate::channel::Channel;
 use crate::failure::{During, Refusal, Stage};
 use crate::limits::Meter;
+use crate::pool::Builders;
 use crate::protocol::{Ending, Held, Launch, Order, Report};
 use crate::spawner::{Enclosure, Process};
 use crate::stdio::Streams;
@@ -69,11 +70,11 @@ impl Running {
         mut self,
         hold: Channel,
         launch: &Launch,
-        waiter: Option<Arc<Condvar>>,
+        builders: Option<Builders>,
     ) -> Result<Outcome, Refusal> {
         let mut progress = Progress { started: Instant::now(), stop: None };
         hold.send(launch, &[]).during(Stage::Channel)?;
-        waiter.inspect(|waiter| waiter.notify_one());
+        drop(builders);
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();
             if self.init.enclosure == Enclosure::InPlace {
@@ -87,7 +88,7 @@ impl Running {
         if let Ok(Err(failure)) = hold.receive::<Held>().map(|held| held.message) {
             return Err(Refusal { boundary: Some(Box::new(self.watched.conclude())), ..failure.into() });
         }
-        self.meter.sample_now();
+        self.meter.sample_the_end();
         self.drain(&mut progress);
         self.check_limits(&mut progress);
         Ok(self.conclude(ending, duration, progress.stop))

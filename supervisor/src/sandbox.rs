@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar};
 
 use nix::sys::stat::fstat;
 
@@ -25,6 +24,7 @@ use crate::failure::{During, Failure, Refusal, Setback, Stage};
 use crate::identity::Identity;
 use crate::in_place::{self, InPlace};
 use crate::limits::Meter;
+use crate::pool::Builders;
 use crate::protocol::{Blueprint, Confinement, Held, Launch, Order, Place, Report, Rights};
 use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
@@ -53,8 +53,8 @@ pub struct Sandbox {
     /// The held job, once it is measured.
     job: Option<i32>,
     pub(crate) guarded: Vec<Place>,
-    /// A pool's builders. To wake one sooner would hold the job up.
-    pub(crate) awaits_release: Option<Arc<Condvar>>,
+    /// To wake one sooner would hold the job up.
+    pub(crate) awaits_release: Option<Builders>,
 }
 
 /// What a job gets besides its plan.
