@@ -39,7 +39,7 @@ const SEARCH_OPTIONS: &[&str] = &[
 /// Search options that Z3 is not given. It calls an unknown option an error, where cvc5 says `unsupported`.
 #[rustfmt::skip]
 const CVC5_OPTIONS: &[&str] = &[
-    ":finite-model-find", ":fmf-bound", ":full-saturate-quant", ":mbqi", ":nl-cov", ":nl-ext-tplanes",
+    ":finite-model-find", ":fmf-bound", ":full-saturate-quant", ":mbqi", ":nl-ext-tplanes",
     ":arrays-exp", ":fp-exp", ":sets-ext", ":strings-exp", ":strings-fmf", ":uf-lazy-ll",
 ];
 

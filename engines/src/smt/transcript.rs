@@ -51,7 +51,8 @@ pub fn read(script: &Script, output: &str) -> Transcript {
                 }
             }
             (_, other) => {
-                let error = other.replace(&script.marker, "");
+                let error = without_columns(&other.replace(&format!("(echo \"{}\")", script.marker), ""));
+                let error = error.replace(&script.marker, "");
                 transcript.error =
                     Some(if other.is_empty() { "no answer".into() } else { excerpt(&error, 1000) });
                 break;
@@ -59,6 +60,23 @@ pub fn read(script: &Script, output: &str) -> Transcript {
         }
     }
     transcript
+}
+
+/// A solver counts in our script, where only the line on which a command starts is the file's.
+/// cvc5 does not count lines on stdin at all, but it quotes the command.
+fn without_columns(error: &str) -> String {
+    let cut = |mark| {
+        let (before, rest) = error.split_once(mark)?;
+        rest.split_once(": ").map(|(position, after)| (before, position, after))
+    };
+    match (cut("(error \"line "), cut("<stdin>:")) {
+        (Some((before, position, after)), _) => {
+            let line = position.split(' ').next().unwrap_or_default();
+            format!("{before}(error \"in the command on line {line}: {after}")
+        }
+        (_, Some((before, _, after))) => format!("{before}{after}"),
+        _ => error.to_owned(),
+    }
 }
 
 #[cfg(test)]
@@ -86,6 +104,16 @@ mod tests {
             (read.replies[0].model.as_deref(), read.version.as_deref(), read.error),
             (Some("(m)"), Some("4"), None)
         );
+    }
+
+    #[test]
+    fn an_error_names_no_position_that_is_not_the_files() {
+        for (said, shown) in [
+            ("(error \"line 2 column 11: no y\")", "(error \"in the command on line 2: no y\")"),
+            ("(error \"Parse Error: <stdin>:1.12: no y\")", "(error \"Parse Error: no y\")"),
+        ] {
+            assert_eq!(transcript("(assert y)(check-sat)", &format!("{said}\n/")).error.unwrap(), shown);
+        }
     }
 
     #[test]
