@@ -83,7 +83,7 @@ impl Root {
             }
         }
         for (path, contents) in &view.files {
-            let contents = contents.clone();
+            let contents = contents.clone().into();
             if view.ruling(path).is_some() {
                 root.steps.push(Step::Replace { path: path.into(), contents });
             } else {
@@ -103,7 +103,7 @@ impl Root {
     /// What every sandbox has.
     pub fn ground(identity: Identity) -> Self {
         let mut root = Self::default();
-        root.steps.push(Step::File { path: CANARY.into(), contents: Vec::new() });
+        root.steps.push(Step::File { path: CANARY.into(), contents: <_>::default() });
         root.rules.push(("/".into(), Rights::List));
         for folder in ["/dev/pts", "/proc", "/sys"] {
             root.make_folder(Path::new(folder), 0o755);
@@ -163,7 +163,7 @@ impl Root {
             self.make_folder(&grant.path, 0o755);
         } else if !is_there {
             self.make_parents(&grant.path);
-            self.steps.push(Step::File { path: path.clone(), contents: Vec::new() });
+            self.steps.push(Step::File { path: path.clone(), contents: <_>::default() });
         } else if grant.access == Access::ReadOnly
             && above.is_some_and(|above| above.access == Access::ReadWrite)
         {

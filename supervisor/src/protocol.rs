@@ -4,7 +4,8 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 use th_policy::FileId;
 use th_policy::filter::Filter;
 use th_probes::Canaries;
@@ -13,7 +14,8 @@ use crate::failure::Failure;
 use crate::{Changes, MovedAside};
 
 /// A path in a message. Unlike serde's `PathBuf`, it need not be UTF-8.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "ByteBuf")]
 pub struct Place(pub PathBuf);
 
 /// The index of a descriptor among the trees, or among the job's own, that were sent with the blueprint.
@@ -54,7 +56,7 @@ pub enum Step {
     },
     File {
         path: Place,
-        contents: Vec<u8>,
+        contents: ByteBuf,
     },
     Link {
         path: Place,
@@ -91,7 +93,7 @@ pub enum Step {
     /// Covers a file of the host with this text.
     Replace {
         path: Place,
-        contents: Vec<u8>,
+        contents: ByteBuf,
     },
     Device {
         path: Place,
@@ -205,7 +207,7 @@ pub struct Launch {
     pub argv: Vec<CString>,
     pub environment: Vec<CString>,
     pub working_directory: Place,
-    pub files: Vec<(Place, Vec<u8>)>,
+    pub files: Vec<(Place, ByteBuf)>,
 }
 
 impl<P: AsRef<Path> + ?Sized> From<&P> for Place {
@@ -222,14 +224,14 @@ impl std::ops::Deref for Place {
     }
 }
 
-impl Serialize for Place {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0.as_os_str().as_encoded_bytes())
+impl From<ByteBuf> for Place {
+    fn from(bytes: ByteBuf) -> Self {
+        Self(OsString::from_vec(bytes.into_vec()).into())
     }
 }
 
-impl<'de> Deserialize<'de> for Place {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(|bytes| Self(OsString::from_vec(bytes.to_vec()).into()))
+impl Serialize for Place {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0.as_os_str().as_encoded_bytes())
     }
 }

@@ -341,7 +341,7 @@ fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal
             .map(|(name, value)| text(&[name, "=".as_ref(), value]))
             .collect::<Result<_, _>>()?,
         working_directory: (&plan.command.working_directory).into(),
-        files: files.into_iter().map(|(path, contents)| ((&path).into(), contents)).collect(),
+        files: files.into_iter().map(|(path, contents)| ((&path).into(), contents.into())).collect(),
     })
 }
 

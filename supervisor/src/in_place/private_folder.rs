@@ -55,7 +55,7 @@ impl PrivateFolder {
                 if let Some(copy) = moved(path).filter(|_| !linked.iter().any(|link| path.starts_with(link)))
                 {
                     root.make_parents(&copy);
-                    root.steps.push(Step::File { path: (&copy).into(), contents: contents.clone() });
+                    root.steps.push(Step::File { path: (&copy).into(), contents: contents.clone().into() });
                 }
             }
         }
