@@ -6,6 +6,7 @@ use th_engines::{Algebra, Cas, Operation, ProofQuestion, Question, SmtQuestion, 
 use th_evidence::{Store, Trust};
 use th_policy::Host;
 use th_review::{Claim, Need, Review, Standing, State};
+use th_supervisor::Spawner;
 
 use crate::engines::Programs;
 use crate::present::{Answer, Page, print_json, warn};
@@ -144,7 +145,7 @@ fn check(
     programs: &Programs,
     host: &Host,
 ) -> Answer {
-    let checker = programs.checker()?;
+    let checker = programs.checker(Spawner::for_threads())?;
     let (workspace, trust) = reviewing.open(host)?;
     let trust = trust.with(th_evidence::public_key(host)?);
     let chosen = |review: &Review| {

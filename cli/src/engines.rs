@@ -8,7 +8,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use th_engines::{Cas, Engine, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source};
+use th_engines::{
+    Cas, Engine, HeadStart, Kind, Operation, Project, ProofQuestion, SmtQuestion, Solver, Source,
+};
+use th_supervisor::Spawner;
 
 pub use self::flags::Programs;
 use self::flags::{CheckFlags, Setting};
@@ -179,11 +182,12 @@ impl Required {
     }
 }
 
-pub fn run(command: Command) -> Answer {
+pub fn run(command: Command, begun: Option<HeadStart>) -> Answer {
+    let start = |kind| begun.unwrap_or_else(|| HeadStart::new(kind));
     match command {
         Command::Smt(Smt::Check { file, backend, expect, mut flags }) => {
             flags.fail_on_unverified |= expect.is_some();
-            flags.report(|checker, call| {
+            flags.report(start(Kind::Smt), |checker, call| {
                 checker.smt(
                     &Source::open(&file, call.workspace.as_deref())?,
                     SmtQuestion { solver: backend, expect },
@@ -193,13 +197,13 @@ pub fn run(command: Command) -> Answer {
         }
         Command::Cas(Algebra::Check { operation, expression, result, variable, backend, flags }) => {
             let algebra = th_engines::Algebra { operation, expression, result, variable, backend };
-            flags.report(|checker, call| checker.cas(algebra.into(), call))
+            flags.report(start(Kind::Cas), |checker, call| checker.cas(algebra.into(), call))
         }
         Command::Ask(Ask { request, backend, flags }) => {
-            flags.report(|checker, call| checker.ask(&request.join(" "), backend, call))
+            flags.report(start(Kind::Cas), |checker, call| checker.ask(&request.join(" "), backend, call))
         }
         Command::Proof(Proof::Check { file, declaration, statement, project, flags }) => {
-            flags.report(|checker, call| {
+            flags.report(start(Kind::Proof), |checker, call| {
                 let workspace = call.workspace.as_deref();
                 let project = project.map(|folder| Source::name(&folder, workspace)).transpose()?;
                 checker.proof(
@@ -226,14 +230,14 @@ pub fn run(command: Command) -> Answer {
 }
 
 fn list(setting: &Setting, kind: Option<Kind>) -> Answer {
-    let (checker, call, _) = setting.open(false)?;
+    let (checker, call, _) = setting.open(Spawner::for_threads(), false)?;
     let inventory = checker.inventory(kind, &call)?;
     if setting.json { print_json(&inventory) } else { pages::inventory(&inventory).print() }?;
     Ok(true)
 }
 
 fn verify(required: &Required, write: bool, setting: &Setting) -> Answer {
-    let (checker, call, workspace) = setting.open(write)?;
+    let (checker, call, workspace) = setting.open(Spawner::for_threads(), write)?;
     let verification = checker.verify(&required.engines(), &call)?;
     let (mut reply, mut page) = (verification.report(), pages::verification(&verification));
     if let Some(workspace) = workspace {

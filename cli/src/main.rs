@@ -25,6 +25,7 @@ mod workspace;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use th_engines::{HeadStart, Kind};
 use th_supervisor::{Blank, Refusal, Spawner};
 
 use crate::present::exit_code;
@@ -94,28 +95,36 @@ enum Code {
 }
 
 fn main() -> ExitCode {
-    let exit_code = match std::env::args_os().nth(1) {
-        // Its namespaces are begun before any flag is read.
-        Some(first) if first == "run" => run::from_command_line(),
-        // Each sandbox starts as a copy of the helper, and a parser would leave its heap full of holes.
-        Some(first) if first == "batch" || first == "mcp" => {
-            let helper = Spawner::for_threads();
-            match Cli::try_parse() {
-                Ok(cli) => dispatch(cli.command, || helper),
-                // Exiting here would leave the helper unreaped.
-                Err(error) => {
-                    let _ = error.print();
-                    ExitCode::from(error.exit_code() as u8)
-                }
-            }
+    let mut words = std::env::args_os().skip(1).map(|word| word.into_string().unwrap_or_default());
+    let exit_code = match (words.next().as_deref(), words.next().as_deref()) {
+        // Their namespaces are begun before any flag is read.
+        (Some("run"), _) => run::from_command_line(),
+        (Some("smt"), Some("check")) => {
+            parse_and_dispatch(Some(HeadStart::new(Kind::Smt)), Spawner::for_threads)
         }
-        _ => dispatch(Cli::parse().command, Spawner::for_threads),
+        // Each sandbox starts as a copy of the helper, and a parser would leave its heap full of holes.
+        (Some("batch" | "mcp"), _) => {
+            let helper = Spawner::for_threads();
+            parse_and_dispatch(None, || helper)
+        }
+        _ => parse_and_dispatch(None, Spawner::for_threads),
     };
     th_supervisor::wait_for_teardown();
     exit_code
 }
 
-fn dispatch(command: Command, helper: impl FnOnce() -> Result<Spawner, Refusal>) -> ExitCode {
+fn parse_and_dispatch(
+    begun: Option<HeadStart>,
+    helper: impl FnOnce() -> Result<Spawner, Refusal>,
+) -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        // Exiting here would leave a child unreaped.
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
     match command {
         Command::Run(args) => run::run(args, Blank::start(&Spawner::Direct)),
         Command::SandboxStatus(args) | Command::Code(Code::SandboxStatus(args)) => {
@@ -133,7 +142,7 @@ fn dispatch(command: Command, helper: impl FnOnce() -> Result<Spawner, Refusal>)
         Command::Key(args) => exit_code(key::run(args)),
         Command::Replay(args) => exit_code(replay::run(args)),
         Command::Verify(args) => exit_code(verify::run(args)),
-        Command::Engines(command) => exit_code(engines::run(command)),
+        Command::Engines(command) => exit_code(engines::run(command, begun)),
         Command::Claim(command) => exit_code(claim::run(command)),
         Command::Web(args) => exit_code(web::run(args)),
         Command::Workspace(command) => exit_code(workspace::run(command)),

@@ -39,7 +39,7 @@ pub struct Args {
 /// What every tool works with.
 pub struct Server {
     pub operator: Operator,
-    pub warm: WarmRunner,
+    pub warm: Arc<WarmRunner>,
     pub checker: Checker,
 }
 
@@ -51,10 +51,11 @@ pub fn run(args: Args, spawner: Result<Spawner, Refusal>) -> Answer {
     let spawner = spawner?;
     let host = Host::current()?;
     let mut operator = Operator::of_server(args.policy.into_policy(&host)?, &host);
-    let warm = WarmRunner::for_latency(spawner, host)?;
+    let warm = Arc::new(WarmRunner::for_latency(spawner, host)?);
     code_run::prepare(&mut operator, &warm);
     let checker = Checker::new(warm.runner().clone(), warm.spawner().clone(), Default::default());
-    let checker = checker.with_root(operator.root().ok()).under(operator.policy()).starting_ahead();
+    let checker =
+        checker.with_root(operator.root().ok()).under(operator.policy()).starting_ahead(warm.clone());
     let server = Arc::new(Server { operator, warm, checker });
     let failed = |error: &dyn std::error::Error| Error::Invalid(format!("cannot serve MCP: {error}"));
     let runtime =

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Answer {
     let allowed = args.policy.into_policy(&host)?;
     let replay = if verified.is::<Check>() {
         let workspace = find_workspace(allowed.workspace.as_deref(), &host)?;
-        th_review::replay_check(&verified, &args.programs.checker()?, &workspace)?
+        th_review::replay_check(&verified, &args.programs.checker(Spawner::for_threads())?, &workspace)?
     } else {
         Runner::new(host).replay(Blank::start(&Spawner::Direct), &verified, allowed)?
     };

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use th_evidence::Runner;
-use th_policy::Policy;
-use th_supervisor::{Blank, Cancel, Spawner};
+use th_evidence::{Runner, WarmRunner};
+use th_policy::{Host, Policy, Request, Site, Size};
+use th_supervisor::{Blank, Cancel, Refusal, Spawner};
 
 use crate::ahead::Ahead;
 use crate::installation::Finder;
+use crate::job::most_bytes;
 use crate::session::Session;
 use crate::{
     Cas, CasQuestion, Check, Checked, Engine, Error, Findings, Kind, ProofQuestion, Question, SmtQuestion,
@@ -23,6 +24,7 @@ pub struct Checker {
     spawner: Arc<Spawner>,
     begun: Mutex<Option<Blank<'static>>>,
     pub(crate) ahead: Option<Ahead>,
+    pub(crate) warm: Option<Arc<WarmRunner>>,
     pub(crate) ceiling: Policy,
     commands: BTreeMap<Engine, PathBuf>,
     /// The default workspace and a server's root, which jobs write.
@@ -39,6 +41,26 @@ pub struct Call {
     pub cancel: Option<Cancel>,
 }
 
+/// What a command for one check can start before it reads its flags and files.
+pub struct HeadStart {
+    /// With the part that is the same for every check of a kind. It goes to [`Checker::starting_in`].
+    pub blank: Blank<'static>,
+    pub helper: Result<Spawner, Refusal>,
+}
+
+impl HeadStart {
+    /// For a program that has one thread and has read no key.
+    pub fn new(kind: Kind) -> Self {
+        // One right after the other, or each would make this process copy the same pages again.
+        let (mut blank, helper) = (Blank::start(&Spawner::Direct), Spawner::for_threads());
+        if let Ok(host) = Host::current() {
+            let policy = Policy { memory: Some(Size::from_bytes(most_bytes(kind).0)), ..Policy::default() };
+            blank = blank.expect(&Request { site: Site::Bare, policy, ..Request::default() }, &host);
+        }
+        Self { blank, helper }
+    }
+}
+
 impl Checker {
     /// `commands` are the operator's own choice of programs, which beat variables and `PATH`.
     /// Engines run side by side, so `spawner` must be one for threads.
@@ -49,6 +71,7 @@ impl Checker {
             spawner,
             begun: Mutex::default(),
             ahead: None,
+            warm: None,
             ceiling: Policy::default(),
             commands,
             writable,
@@ -72,8 +95,13 @@ impl Checker {
     }
 
     /// For a server: after each algebra check, its engines are started again to wait for the next.
-    pub fn starting_ahead(self) -> Self {
-        Self { ahead: Some(Ahead::default()), ..self }
+    /// Solvers start quickly, so they only get their sandboxes from `warm`.
+    pub fn starting_ahead(self, warm: Arc<WarmRunner>) -> Self {
+        Self { ahead: Some(Ahead::default()), warm: Some(warm), ..self }
+    }
+
+    pub fn host(&self) -> &Host {
+        self.runner.host()
     }
 
     pub fn smt(&self, source: &Source, question: SmtQuestion, call: &Call) -> Result<Checked, Error> {

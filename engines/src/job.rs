@@ -56,8 +56,7 @@ impl Job {
     /// `ceiling` can hide more and allow less. None of its grants is passed on.
     pub fn order(&self, timeout_ms: u64, ceiling: &Policy) -> Order {
         let Installation { engine, program, folders } = &self.installation;
-        let (memory, output) =
-            if engine.facts().kind == Kind::Proof { (8 << 30, 512 << 20) } else { (4 << 30, 64 << 20) };
+        let (memory, output) = most_bytes(engine.facts().kind);
         let policy = Policy {
             // Each once: of two readings of a path, one could go through a link unnoticed.
             ro: BTreeSet::from_iter(folders.iter().chain(&self.folders)).into_iter().cloned().collect(),
@@ -87,6 +86,11 @@ impl Job {
             ..Order::default()
         }
     }
+}
+
+/// Of memory, and of output.
+pub fn most_bytes(kind: Kind) -> (u64, u64) {
+    if kind == Kind::Proof { (8 << 30, 512 << 20) } else { (4 << 30, 64 << 20) }
 }
 
 /// Why a check has no verdict.

@@ -27,7 +27,7 @@ mod words;
 
 pub use cas::{Algebra, Cas, CasQuestion, Operation, Opinion};
 pub use check::{Backend, Check, Checked, Findings, Question, SourceId};
-pub use checker::{Call, Checker};
+pub use checker::{Call, Checker, HeadStart};
 pub use engine::{Engine, Facts, Kind};
 pub use error::{Error, SyntaxError};
 pub use inventory::{Availability, BackendReport, Inventory};

@@ -73,30 +73,34 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&self, job: &Job, stdin: &[u8]) -> Result<Ran, Stop> {
-        let Checker { runner, ahead, ceiling, .. } = self.checker;
         let cancel = self.call.cancel.as_ref();
-        let answered = ahead.as_ref().and_then(|ahead| ahead.ask(job, stdin, self.timeout_ms, cancel));
-        let (recorded, stop) = answered.unwrap_or_else(|| {
-            let mut order = job.order(self.timeout_ms, ceiling);
-            let blank = self.checker.blank().expect(&order.request, runner.host());
-            (order.job.stdin, order.job.cancel) = (stdin.to_vec(), cancel.cloned());
-            let recorded = match Plan::resolve(&order.request, runner.host()) {
-                Err(error) => runner.refuse(&order, error.to_string(), error.exit_code()),
-                Ok(plan) => match job.replaced_in(&plan.view) {
-                    Some(folder) => runner.refuse(
-                        &order,
-                        format!("{folder:?} was replaced by a link during the check"),
-                        REFUSED,
-                    ),
-                    None => runner.run_planned(blank, &plan, Wiring::Captured, order),
-                },
-            };
-            (recorded, None)
-        });
+        let answered =
+            self.checker.ahead.as_ref().and_then(|ahead| ahead.ask(job, stdin, self.timeout_ms, cancel));
+        let (recorded, stop) = answered.unwrap_or_else(|| (self.start(job, stdin), None));
         let Recorded { receipt, run, outcome, .. } = recorded?;
         let ran = Ran::new(job.installation.engine, &run, outcome);
         self.seen().runs.push((receipt.id().into(), run));
         stop.map_or(ran, Err)
+    }
+
+    fn start(&self, job: &Job, stdin: &[u8]) -> th_evidence::Result<Recorded> {
+        let Checker { runner, warm, ceiling, .. } = self.checker;
+        let mut order = job.order(self.timeout_ms, ceiling);
+        (order.job.stdin, order.job.cancel) = (stdin.to_vec(), self.call.cancel.clone());
+        if let Some(warm) = warm.as_ref().filter(|_| job.installation.engine.facts().kind == Kind::Smt) {
+            return warm.run(order);
+        }
+        let blank = self.checker.blank().expect(&order.request, runner.host());
+        let plan = match Plan::resolve(&order.request, runner.host()) {
+            Ok(plan) => plan,
+            Err(error) => return runner.refuse(&order, error.to_string(), error.exit_code()),
+        };
+        match job.replaced_in(&plan.view) {
+            Some(folder) => {
+                runner.refuse(&order, format!("{folder:?} was replaced by a link during the check"), REFUSED)
+            }
+            None => runner.run_planned(blank, &plan, Wiring::Captured, order),
+        }
     }
 
     /// What `build` makes of `script` with this Lean, from the state folder if it was made before.

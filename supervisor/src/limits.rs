@@ -126,7 +126,13 @@ impl Meter {
         }
     }
 
-    pub fn sample_now(&mut self) {
+    /// No process is left, so only cgroups and stored files have something to tell.
+    pub fn sample_the_end(&mut self) {
+        self.sampler.iter_mut().for_each(Sampler::note_the_end);
+        self.sample_now();
+    }
+
+    fn sample_now(&mut self) {
         if let Err(error) = self.sample() {
             self.usage.fault = Some(format!("cannot measure the job against its limits: {error}"));
         }

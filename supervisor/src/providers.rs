@@ -62,7 +62,7 @@ impl<'a> Blank<'a> {
         let (ids, top) = th_policy::job_owner(request, host);
         let identity = Identity::candidates(ids, top.as_deref())[0];
         let footing = Footing { identity, ids, private_bytes: private_bytes(&request.policy.limits()) };
-        self.laid = self.init.as_ref().ok().map(|init| (footing, footing.lay(init)));
+        self.laid = self.laid.or_else(|| Some((footing, footing.lay(self.init.as_ref().ok()?))));
         self
     }
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
-use th_engines::{Call, Checked, Checker, Engine, Error};
+use th_engines::{Call, Checked, Checker, Engine, Error, HeadStart};
 use th_evidence::{Runner, Workspace};
 use th_policy::{Host, find_workspace};
-use th_supervisor::{Blank, Spawner};
+use th_supervisor::{Refusal, Spawner};
 
 use super::pages;
 use crate::present::{Answer, print_json};
@@ -59,9 +59,8 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn checker(&self) -> Result<Checker, th_evidence::Error> {
-        let spawner =
-            Spawner::for_threads().map_err(|refusal| th_evidence::Error::Invalid(refusal.reason))?;
+    pub fn checker(&self, helper: Result<Spawner, Refusal>) -> Result<Checker, th_evidence::Error> {
+        let spawner = helper.map_err(|refusal| th_evidence::Error::Invalid(refusal.reason))?;
         let commands = [
             (Engine::Z3, &self.z3_command),
             (Engine::Cvc5, &self.cvc5_command),
@@ -79,9 +78,13 @@ impl Programs {
 
 impl Setting {
     /// Opens the workspace only to `write`. A check alone needs none.
-    pub fn open(&self, write: bool) -> Result<(Checker, Call, Option<Workspace>), th_evidence::Error> {
-        let checker = self.programs.checker()?;
-        let top = match find_workspace(self.workspace.as_deref(), &Host::current()?) {
+    pub fn open(
+        &self,
+        helper: Result<Spawner, Refusal>,
+        write: bool,
+    ) -> Result<(Checker, Call, Option<Workspace>), th_evidence::Error> {
+        let checker = self.programs.checker(helper)?;
+        let top = match find_workspace(self.workspace.as_deref(), checker.host()) {
             Err(th_policy::Error::ImplicitWorkspace(_)) if !write => None,
             found => Some(found?),
         };
@@ -91,9 +94,12 @@ impl Setting {
 }
 
 impl CheckFlags {
-    pub fn report(&self, check: impl FnOnce(&Checker, &Call) -> Result<Checked, Error>) -> Answer {
-        let blank = Blank::start(&Spawner::Direct);
-        let (checker, call, workspace) = self.setting.open(self.write)?;
+    pub fn report(
+        &self,
+        HeadStart { blank, helper }: HeadStart,
+        check: impl FnOnce(&Checker, &Call) -> Result<Checked, Error>,
+    ) -> Answer {
+        let (checker, call, workspace) = self.setting.open(helper, self.write)?;
         let checked = check(&checker.starting_in(blank), &call)?;
         let path = workspace.map(|workspace| workspace.publish(&checked.receipt)).transpose()?;
         match &path {

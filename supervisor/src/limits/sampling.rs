@@ -24,6 +24,7 @@ pub struct Sampler {
     /// Each live process's own CPU ticks, by id and start time, and the sum for those that have gone.
     ticks: HashMap<(i32, u64), u64>,
     ticks_of_the_gone: u64,
+    has_ended: bool,
 }
 
 #[derive(Default)]
@@ -61,7 +62,13 @@ impl Sampler {
             shared_segments: handles.next().map(File::from),
             ticks: HashMap::new(),
             ticks_of_the_gone: 0,
+            has_ended: false,
         })
+    }
+
+    /// The init's own report has the time of all that it reaped.
+    pub fn note_the_end(&mut self) {
+        self.has_ended = true;
     }
 
     /// Memory is measured only against a limit.
@@ -107,6 +114,9 @@ impl Sampler {
     }
 
     fn processes(&self) -> io::Result<Box<dyn Iterator<Item = Process>>> {
+        if self.has_ended {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let Some(proc) = &self.proc else {
             return Ok(Box::new(family::with_descendants(Pid::from_raw(self.init))));
         };
