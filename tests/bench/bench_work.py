@@ -44,7 +44,7 @@ def cargo(bench: Bench) -> None:
     )
     os.environ["PATH"] = f"{toolchain}/bin:{os.environ['PATH']}"
     beside_bare(
-        bench, "`cargo build` of `serde_json`", 2, "sh", "-c", "rm -rf target; cargo build -q --offline"
+        bench, "`cargo build` of `serde_json`", 5, "sh", "-c", "rm -rf target; cargo build -q --offline"
     )
 
 
@@ -55,7 +55,7 @@ def pytest(bench: Bench) -> None:
     os.environ["PATH"] = f"{TOOLS}/python/bin:{os.environ['PATH']}"
     # The plugins that happen to be installed can take longer to load than the tests to run.
     command = "env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --basetemp=tmp test_a.py".split()
-    beside_bare(bench, f"pytest, {count:,} tests", 3, *command)
+    beside_bare(bench, f"pytest, {count:,} tests", 15, *command)
 
 
 def grep(bench: Bench, what: str, rounds: int, arguments: str) -> None:
