@@ -239,3 +239,42 @@ def test_a_statement_that_needs_an_instance_is_told_how_to_give_it(checks: Check
     assert "letI" in message
     record = checks.proof(text, *GOAL, "--statement", f"letI := instDecidableEqC; {statement}")
     assert record["trust"] == "proved", record["message"]
+
+
+@pytest.mark.parametrize(
+    ("imported", "text", "statement", "trust"),
+    [
+        (
+            "private def Claim := True\ntheorem fact : Claim := trivial",
+            "theorem goal : type_of% fact := fact",
+            "Claim",
+            "unverified",
+        ),
+        (
+            "@[match_pattern] def origin := 0",
+            "theorem goal : match some 1 with | some _ => True | _ => False := trivial",
+            "match some 1 with | some origin => True | _ => False",
+            "unverified",
+        ),
+        ("abbrev Index := Nat", "theorem goal : 2 = 2 := rfl", "((2 : Nat) : Index) = (2 : Nat)", "proved"),
+    ],
+)
+def test_a_statement_reaches_what_the_file_imports_unless_it_is_private(
+    checks: Checks, imported: str, text: str, statement: str, trust: str
+) -> None:
+    checks.user.write("app/lakefile.toml", 'name = "app"\n[[lean_lib]]\nname = "Help"\n')
+    checks.user.write("app/Help.lean", imported)
+    checks.user.write("app/A.lean", f"import Help\n{text}")
+    record = checks.json("proof", "check", "app/A.lean", "--project", "app", *GOAL, "--statement", statement)
+    assert record["trust"] == trust, record["message"]
+    assert trust == "proved" or "cannot read the statement" in record["message"]
+
+
+def test_a_file_cannot_stand_in_for_a_module_that_it_does_not_import(checks: Checks) -> None:
+    statement = "∀ m : Std.HashMap Nat Nat, m.size = 0"
+    text = "def Std.HashMap (_ _ : Type) := Unit\ndef Std.HashMap.size (_ : Std.HashMap A B) := 0\n"
+    record = checks.proof(
+        f"{text}theorem goal : {statement} := fun _ => rfl", *GOAL, "--statement", statement
+    )
+    assert (record["trust"], record.get("diagnostics")) == ("unverified", None)
+    assert "Unknown" in record["message"]

@@ -17,16 +17,21 @@ structure File where
 def knows (library : Environment) (n : Name) : Bool :=
   (ResolveName.resolveGlobalName library {} .anonymous [] n).any (·.2.isEmpty)
 
-def File.new (library env : Environment) (exported : Array Declaration) : File := Id.run do
-  let declarations := exported.filter (!·.getNames.any library.contains)
+def isNameable (library env : Environment) (info : ConstantInfo) : Bool :=
+  let shown := privateToUserName info.name
+  -- Lean gives no constructor a bare name, which would take a variable's place in a pattern.
+  let isBareConstructor := shown.isAtomic && info.isCtor
+  -- A file that leaves out `import Std` could bring a `Std.HashMap` of its own.
+  let posesAsLibrary := [`Std, `Lean, `Lake].contains shown.getRoot && !library.contains shown.getPrefix
+  -- The library's names come first, and `f.eq_1` is Lean's to state.
+  shown.isStr && !isBareConstructor && !posesAsLibrary && !knows library shown && !isReservedName env info.name
+
+def File.new (library env : Environment) (tables : Tables) : File := Id.run do
+  let declarations := tables.declarations.filter (!·.getNames.any library.contains)
   let mut names : Std.HashMap Name (List Name) := {}
   for n in declarations.toList.flatMap (·.getNames) do
-    let shown := privateToUserName n
-    -- Lean gives no constructor a bare name, which would take a variable's place in a pattern.
-    let isOdd := shown.isAtomic && (env.find? n).any (·.isCtor)
-    -- The library's names come first, and `f.eq_1` is Lean's to state.
-    if shown.isStr && !isOdd && !knows library shown && !isReservedName env n then
-      names := names.insert shown (n :: names.getD shown [])
+    if (!isPrivateName n || tables.privates.contains n) && (env.find? n).any (isNameable library env) then
+      names := names.alter (privateToUserName n) (n :: ·.getD [])
   return { library, env, declarations, names }
 
 /-- Each of the file's constants that was copied, with the name of its copy. -/
@@ -88,7 +93,7 @@ def File.spelled (file : File) (n : Name) (fields : List String := []) : Option 
   | _ => none
 
 def File.constant (file : File) (shown : Name) : CoreM Name := do
-  let [only] := file.names.getD shown [] | throwError "several private definitions are called {shown}: rename them"
+  let [only] := file.names.getD shown [] | throwError "{shown} is the name of a private definition and of another: rename one"
   return only
 
 /-- Whether `x.field` may reach the file's `owner.field`: only where the library cannot have a meaning for it. -/
@@ -123,7 +128,7 @@ def opensNames (stx : Syntax) : Bool :=
 structure Pointed where
   parsed : Syntax
   copies : Copies := {}
-  /-- The file's names that it writes in full. One that only gives a type can leave no trace in the term. -/
+  /-- The file's names that it writes in full. -/
   named : Array Name := #[]
 
 /-- The environment is the library's. -/

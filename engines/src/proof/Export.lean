@@ -111,13 +111,17 @@ partial def declare (n : Name) : Export Unit := do
 
 /-- What the statement may name and the theorem does not use. Without its `Bag.length`, `b.length` would be a list's. -/
 def declareSpelled (own : Array ConstantInfo) (statement : String) : Export Unit := do
+  let words := Std.HashSet.ofList (statement.splitToList (!isIdRest ·) ++ statement.splitToList fun c => c == '«' || c == '»')
+  let isWord : Name → Bool | .str _ word => words.contains word | _ => false
   let header := (← read).header
   let owners := NameSet.ofArray ((← get).declared.toArray.map privateToUserName)
   let imported := (header.modules.zip header.moduleData).flatMap fun (module, data) =>
-    if isToolchain module.module then #[] else data.constants.filter fun info => owners.contains (privateToUserName info.name).getPrefix
+    if isToolchain module.module then #[] else data.constants.filter fun info =>
+      !isPrivateName info.name && (owners.contains info.name.getPrefix || info.name.components.all isWord)
   for info in own ++ imported do
-    let .str _ word := info.name | continue
-    if !info.isUnsafe && !info.isPartial && !info.isTheorem && statement.contains word then declare info.name
+    if !info.isUnsafe && !info.isPartial && !info.isTheorem && isWord info.name then declare info.name
+  for info in own do
+    if isPrivateName info.name then emit #["private", ← name info.name]
 
 /-- Lean writes no `.olean` file after an error, but it goes on with `sorry`. This is what it then has. -/
 unsafe def recover (source : System.FilePath) : IO (Environment × Array ConstantInfo) := do

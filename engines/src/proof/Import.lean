@@ -18,6 +18,8 @@ structure Tables where
   exprs : Array Expr := #[]
   declarations : Array Declaration := #[]
   roots : Array Name := #[]
+  /-- The checked file's own private names. Other modules' are out of a statement's reach. -/
+  privates : NameSet := {}
 
 abbrev Import := StateT Tables (Except String)
 
@@ -83,6 +85,7 @@ def readLine (line : String) : Import Unit := do
     let some (levels, _) := types.head? | throw "an inductive declaration is empty"
     declare (.inductDecl levels (← a.getNat?) (types.map (·.2)) false)
   | "root" => let root ← name a; modify fun t => { t with roots := t.roots.push root }
+  | "private" => let own ← name a; modify fun t => { t with privates := t.privates.insert own }
   | other => throw s!"{other} is no kind of line"
 
 /-- Visits `start` and all that it uses, leaving out what `seen` holds and what `follow` refuses. -/

@@ -83,7 +83,7 @@ unsafe def judgeExport (request : Request) : IO Unit := do
   let steps : MetaM Unit := orProblem do
     let proofs ← judge library tables request
     if let some text := request.statement then
-      let file := File.new library (← getEnv) tables.declarations
+      let file := File.new library (← getEnv) tables
       for proof in proofs do orProblem do report (← file.compare text proof)
   let options := Elab.async.set {} false |> (maxRecDepth.set · 100000)
   discard <| steps.toIO { fileName := "judge", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := 100000 }

@@ -70,9 +70,9 @@ def File.vetPatternVariable (file : File) (name : String) (type : Name) : MetaM 
   let namesakes := file.names.toList.flatMap fun (shown, constants) => if shown.getString! == name then constants else []
   for n in (if (file.env.find? (.str type name)).any (·.isCtor) then [.str type name] else []) ++ namesakes do
     if (← typeName (← getConstInfo n).type) == type then
-      throwError "the pattern variable {name} looks like {privateToUserName n}: write a constructor as `.{name}`, or rename the variable"
+      throwError "the pattern variable {name} looks like {privateToUserName n}: rename the variable, or write a constructor in full"
 
-/-- The statement in the names of the library and the file, and the file's names that it writes in full. -/
+/-- The statement in the names of the library and the file, and all of the file that had a say in it. -/
 def File.read (file : File) (text : String) (levels : List Name) : MetaM (Expr × Array Name) := withEnv file.library do
   let parsed ← parseStatement file.library text
   -- What the library alone can read needs nothing of the file.
@@ -83,10 +83,13 @@ def File.read (file : File) (text : String) (levels : List Name) : MetaM (Expr �
   let originals : Copies := copies.fold (fun originals n copy => originals.insert copy n) {}
   for (name, type) in ← patternVariables statement do file.vetPatternVariable name (originals.getD type type)
   -- Lean derives a `SizeOf` for each type unasked, and the copies have none.
-  let sizesNothing (e : Expr) := e.isAppOfArity ``instSizeOfDefault 1 && e.getUsedConstants.any originals.contains
-  if (statement.find? sizesNothing).isSome then
+  if !copies.isEmpty && statement.getUsedConstants.contains ``instSizeOfDefault then
     throwError "`sizeOf` would be 0 on a type of the file: give its instance, as in `letI := T._sizeOf_inst; …`"
-  return (← rename originals (← unfold (fun n => !file.library.contains n && !originals.contains n) statement), named)
+  let statement ← rename originals (← unfold (fun n => !file.library.contains n && !originals.contains n) statement)
+  let used := statement.getUsedConstants.filter copies.contains
+  -- A definition that only gives a type can leave no trace in the term.
+  let copied := copies.keysArray.filter fun n => !(file.env.find? n matches some (.recInfo _))
+  return (statement, (used ++ named ++ copied.qsort Name.lt).map privateToUserName)
 
 def isProjection : Expr → Bool
   | .lam _ _ body _ => isProjection body
@@ -99,7 +102,6 @@ def File.isHelper (file : File) (n : Name) : Bool :=
       (n matches .str _ "casesOn" | .str _ "ctorIdx") || info.value?.any isProjection)
 
 def File.compare (file : File) (text : String) (proof : ConstantInfo) : MetaM Json := do
-  let (statement, named) ← file.read text proof.levelParams
-  let used := (statement.getUsedConstants.filter (!file.library.contains ·)).map privateToUserName
+  let (statement, definitions) ← file.read text proof.levelParams
   let same := (← unfold file.isHelper statement).eqv (← unfold file.isHelper proof.type)
-  return json% {same: $(same), definitions: $(used ++ named)}
+  return json% {same: $(same), definitions: $(definitions)}

@@ -77,7 +77,7 @@ pub struct Axiom {
 pub enum Reading {
     Compared {
         same: bool,
-        /// What the statement spells of the file.
+        /// What of the file had a say in the statement.
         #[serde(default)]
         definitions: Vec<String>,
     },
