@@ -303,11 +303,8 @@ impl Sandbox {
             streams.start_threads().during(Stage::Stdio)?;
         }
         sweeps.then(|| init.channel.send(&Order::Begin, &[])).transpose().during(Stage::Channel)?;
-        Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel }.release(
-            hold,
-            &launch,
-            awaits_release,
-        )
+        let running = Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel };
+        running.release(hold, &launch, awaits_release)
     }
 }
 

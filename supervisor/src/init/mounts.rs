@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, chmod, mkdir, mknodat, openat2, symlink};
@@ -173,24 +174,13 @@ fn attach(tree: &OwnedFd, place: &OwnedFd) -> io::Result<()> {
 }
 
 pub fn attach_at(tree: BorrowedFd, folder: BorrowedFd, name: &Path) -> io::Result<()> {
-    Ok(move_mount(
-        tree,
-        "",
-        folder,
-        name,
-        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-    )?)
+    let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(move_mount(tree, "", folder, name, by_descriptor)?)
 }
 
 pub fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let mode = Mode::from_raw_mode(0o644);
     if contents.is_empty() {
-        return Ok(mknodat(CWD, path, FileType::RegularFile, mode, 0)?);
+        return Ok(mknodat(CWD, path, FileType::RegularFile, Mode::from_raw_mode(0o644), 0)?);
     }
-    File::from(rustix::fs::open(
-        path,
-        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
-        mode,
-    )?)
-    .write_all(contents)
+    File::options().write(true).create_new(true).mode(0o644).open(path)?.write_all(contents)
 }
