@@ -6,8 +6,9 @@ use serde::Serialize;
 use th_policy::gate::{Call, Operator};
 use th_policy::{Host, Request, supplied};
 use th_probes::{NetworkAccess, Provider};
-use th_supervisor::{Blank, Cancel, Execution, Job, Status};
+use th_supervisor::{Blank, Cancel, Execution, Job, Status, StreamDigest};
 
+use crate::digest::sha256;
 use crate::error::Result;
 use crate::ledger::LedgerReader;
 use crate::listing::Listed;
@@ -46,7 +47,12 @@ impl Reply {
         let mut record = self.recorded.record();
         let Run { execution, stdout, stderr, network_access, .. } = &mut record.body;
         execution.timed_out = Some(execution.status == Status::TimedOut);
-        stdout.iter_mut().chain(stderr).for_each(|stream| stream.max_bytes = Some(self.kept_bytes));
+        // Callers read the text of a refused call too.
+        let empty =
+            || StreamDigest { sha256: sha256(""), text: Some(String::new()), ..StreamDigest::default() };
+        for stream in [stdout, stderr] {
+            stream.get_or_insert_with(empty).max_bytes = Some(self.kept_bytes);
+        }
         WithPrivacy { privacy: Privacy { network_access: *network_access }, record }
     }
 }

@@ -156,7 +156,9 @@ impl Failure {
             (Mount(_) | WorkingFolder | Execute, _) => {
                 "check that the job's user can reach it; `th run --plan` shows what the job sees"
             }
-            (SuppliedFile(_), _) => "give each file a new relative path in a folder that the job can write",
+            (SuppliedFile(_), _) => {
+                "give each file a new path, with names of at most 255 bytes, that the job can write"
+            }
             _ => "run `th doctor` to see what this host allows",
         }
     }

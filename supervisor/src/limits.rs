@@ -127,9 +127,10 @@ impl Meter {
     }
 
     /// No process is left, so only cgroups and stored files have something to tell.
-    pub fn sample_the_end(&mut self) {
+    pub fn sample_the_end(&mut self, reaped_ms: u64) {
         self.sampler.iter_mut().for_each(Sampler::note_the_end);
         self.sample_now();
+        self.usage.cpu_time_ms = self.usage.cpu_time_ms.max(reaped_ms);
     }
 
     fn sample_now(&mut self) {

@@ -95,7 +95,7 @@ pub struct Output {
     pub tail: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StreamDigest {
     /// Hash and length cover all output, kept or not.

@@ -73,7 +73,15 @@ impl Running {
         builders: Option<Builders>,
     ) -> Result<Outcome, Refusal> {
         let mut progress = Progress { started: Instant::now(), stop: None };
-        hold.send(launch, &[]).during(Stage::Channel)?;
+        if let Err(failure) = hold.send(launch, &[]).during(Stage::Channel) {
+            self.meter.sample_the_end(0);
+            return Err(match self.meter.usage().out_of_memory {
+                true => Refusal::new(
+                    "the supplied files do not fit in the job's memory. Fix: raise --memory to twice their size",
+                ),
+                false => failure.into(),
+            });
+        }
         drop(builders);
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();
@@ -88,7 +96,7 @@ impl Running {
         if let Ok(Err(failure)) = hold.receive::<Held>().map(|held| held.message) {
             return Err(Refusal { boundary: Some(Box::new(self.watched.conclude())), ..failure.into() });
         }
-        self.meter.sample_the_end();
+        self.meter.sample_the_end(ending.cpu_time_ms);
         self.drain(&mut progress);
         self.check_limits(&mut progress);
         Ok(self.conclude(ending, duration, progress.stop))
@@ -215,7 +223,7 @@ impl Running {
             exit_code: ending.exit_code,
             signal: ending.signal,
             duration_ms: duration.as_millis() as u64,
-            cpu_time_ms: ending.cpu_time_ms.max(usage.cpu_time_ms),
+            cpu_time_ms: usage.cpu_time_ms,
             peak_memory_bytes: usage.peak_memory_bytes.max(ending.peak_resident_bytes),
             limit_hit: limit.map(str::to_owned),
             mechanisms: self.meter.mechanisms(),

@@ -193,3 +193,16 @@ def test_a_running_batch_is_not_resumed(ordinary: User) -> None:
         done = ordinary.th("batch", file, "--resume")
         process.kill()
     assert done.returncode == 2 and "still running" in done.stderr
+
+
+def test_a_job_that_ends_just_past_its_cpu_time_has_not_passed(user: User) -> None:
+    spin = "import os, time\nwhile time.process_time() < 0.103: pass\nos._exit(0)"
+    job = {"command": ["/usr/bin/python3", "-S", "-c", spin], "cpuTimeMs": 100}
+    done = user.th("batch", "-j1", input=jsonl(*[job] * 10))
+    assert {answer["record"]["execution"]["status"] for answer in answers(done.stdout)} == {"cpu-limit"}
+
+
+def test_files_that_do_not_fit_in_memory_name_the_limit(user: User) -> None:
+    job = {"command": ["true"], "files": {"f": "x" * (15 << 20)}, "memoryBytes": 8 << 20}
+    (answer,) = answers(user.th("batch", input=jsonl(job)).stdout)
+    assert "--memory" in answer["record"]["execution"]["reason"]

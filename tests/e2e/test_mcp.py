@@ -209,7 +209,7 @@ def test_output_is_only_ever_data(ordinary: User) -> None:
         assert server.ask("ping", {}) == {}
 
 
-@pytest.mark.parametrize("end", ["client dies", signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("end", ["client dies", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_an_end_in_the_middle_of_a_call_leaves_no_process(user: User, end: str | signal.Signals) -> None:
     with serving(user) as server:
         process = server.process

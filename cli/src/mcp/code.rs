@@ -17,7 +17,7 @@ const DEFAULT_LISTED: usize = 100;
 
 pub fn tools() -> Vec<Tool> {
     let stream = json!({
-        "type": ["object", "null"],
+        "type": "object",
         "description": "`text` is the kept head and tail. The hash and length cover all output.",
         "properties": {
             "text": { "type": "string" }, "sha256": { "type": "string" }, "byteLength": { "type": "integer" },

@@ -45,13 +45,15 @@ impl Stdio {
             hangup::wait();
             gone.send(())
         })?;
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let [terminate, interrupt, hang_up] =
+            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+        let (mut terminate, mut interrupt, mut hang_up) = (terminate?, interrupt?, hang_up?);
         let abandoned = async move {
             tokio::select! {
                 _ = is_gone => {}
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
+                _ = hang_up.recv() => {}
             }
         };
         Ok((Self { received, output }, abandoned))
