@@ -9,8 +9,8 @@ use th_policy::{Host, Policy, Request, Site, Size};
 use th_supervisor::{Blank, Cancel, Refusal, Spawner};
 
 use crate::ahead::Ahead;
-use crate::installation::Finder;
-use crate::job::most_bytes;
+use crate::installation::{Finder, Installation};
+use crate::job::{Stop, most_bytes};
 use crate::session::Session;
 use crate::{
     Cas, CasQuestion, Check, Checked, Engine, Error, Findings, Kind, ProofQuestion, Question, SmtQuestion,
@@ -25,7 +25,7 @@ pub struct Checker {
     begun: Mutex<Option<Blank<'static>>>,
     pub(crate) ahead: Option<Ahead>,
     pub(crate) warm: Option<Arc<WarmRunner>>,
-    pub(crate) ceiling: Policy,
+    ceiling: Policy,
     commands: BTreeMap<Engine, PathBuf>,
     /// The default workspace and a server's root, which jobs write.
     writable: Vec<PathBuf>,
@@ -117,8 +117,8 @@ impl Checker {
         let (engines, source) = (question.engines(), question.source());
         let checked = session.seal(&engines, Question::Cas(question), source, verdict, findings);
         if let Some(ahead) = &self.ahead {
-            for installation in engines.into_iter().filter_map(|engine| self.finder(call).find(engine).ok()) {
-                ahead.start(&self.runner, &self.spawner, cas::job(installation), &self.ceiling);
+            for installation in engines.into_iter().filter_map(|engine| self.installed(engine, call).ok()) {
+                ahead.start(&self.runner, &self.spawner, cas::job(installation), &self.ceiling(call));
             }
         }
         checked
@@ -162,6 +162,17 @@ impl Checker {
     pub(crate) fn blank(&self) -> Blank<'_> {
         let begun = self.begun.lock().unwrap_or_else(PoisonError::into_inner).take();
         begun.map_or_else(|| Blank::start(&self.spawner), |blank| blank.else_from(&self.spawner))
+    }
+
+    pub(crate) fn installed(&self, engine: Engine, call: &Call) -> Result<Installation, Stop> {
+        let found = self.finder(call).find(engine).map_err(Stop::Unavailable)?;
+        Ok(Installation { sha256: self.runner.store()?.executable_sha256(&found.program).ok(), ..found })
+    }
+
+    /// The operator's policy. Its `project` is a workspace that the system's folders would show to an engine.
+    pub(crate) fn ceiling(&self, call: &Call) -> Policy {
+        let exposed = self.writable.iter().chain(&call.workspace).filter(|top| th_policy::is_in_system(top));
+        Policy { project: exposed.min().cloned(), ..self.ceiling.clone() }
     }
 
     pub(crate) fn finder<'a>(&'a self, call: &'a Call) -> Finder<'a> {

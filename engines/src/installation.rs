@@ -20,6 +20,8 @@ pub struct Installation {
     pub engine: Engine,
     pub program: PathBuf,
     pub folders: BTreeSet<PathBuf>,
+    /// Of the program, once [`crate::Checker`] has read it. A waiting engine serves only the same one.
+    pub sha256: Option<String>,
 }
 
 /// Where the person who started `th` keeps the engines. No request has a say in it.
@@ -52,7 +54,7 @@ impl Finder<'_> {
                 engine.facts().programs[0],
             ),
         })?;
-        Ok(Installation { engine, folders: folders(&program), program })
+        Ok(Installation { engine, folders: folders(&program), program, sha256: None })
     }
 
     fn beside_lean(&self, engine: Engine) -> Option<PathBuf> {

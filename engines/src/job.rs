@@ -55,14 +55,16 @@ impl Job {
 
     /// `ceiling` can hide more and allow less. None of its grants is passed on.
     pub fn order(&self, timeout_ms: u64, ceiling: &Policy) -> Order {
-        let Installation { engine, program, folders } = &self.installation;
+        let Installation { engine, program, folders, .. } = &self.installation;
         let (memory, output) = most_bytes(engine.facts().kind);
+        let project = ceiling.project.as_ref();
         let policy = Policy {
             // Each once: of two readings of a path, one could go through a link unnoticed.
             ro: BTreeSet::from_iter(folders.iter().chain(&self.folders)).into_iter().cloned().collect(),
             env: self.variables.clone(),
             timeout: Some(Span::from_millis(self.timeout_ms.unwrap_or(timeout_ms))),
-            hide: ceiling.hide.clone(),
+            hide: ceiling.hide.iter().chain(project.filter(|top| may_hide(top, program))).cloned().collect(),
+            project: project.cloned(),
             memory: Some(Size::from_bytes(ceiling.memory.map_or(memory, |most| most.bytes().min(memory)))),
             cpu_time: ceiling.cpu_time,
             max_processes: ceiling.max_processes,
@@ -88,6 +90,13 @@ impl Job {
     }
 }
 
+/// Whether a workspace in a system folder can be hidden whole, and not only its secrets. It can be
+/// a part of the system, such as `/usr/lib`, and a container may allow no mounts.
+fn may_hide(workspace: &Path, program: &Path) -> bool {
+    let is_project = workspace.starts_with("/usr/src") || workspace.join(".git").exists();
+    is_project && !program.starts_with(workspace) && !th_probes::declares_container()
+}
+
 /// Of memory, and of output.
 pub fn most_bytes(kind: Kind) -> (u64, u64) {
     if kind == Kind::Proof { (8 << 30, 512 << 20) } else { (4 << 30, 64 << 20) }
@@ -110,7 +119,7 @@ pub enum Stop {
 
 impl Stop {
     pub fn out_of_time(name: &str) -> Self {
-        Self::Limit(format!("{name} ran out of time. To allow more, raise --timeout-ms"))
+        Self::Limit(format!("{name} ran out of time. To allow more, raise timeoutMs or --timeout-ms"))
     }
 
     pub fn status(&self, kind: Kind) -> Status {
@@ -149,8 +158,11 @@ impl Ran {
         let Self { name, execution, .. } = self;
         match (execution.status, &execution.limit_hit, execution.exit_code) {
             (Ending::TimedOut, ..) => Err(Stop::out_of_time(name)),
-            (_, Some(limit), _) => Err(Stop::Limit(format!("{name} reached its {limit} limit"))),
-            (Ending::Passed | Ending::Failed, _, Some(code)) => Ok(code),
+            // Without a cgroup, a job that only fills its process limit is said to have hit it.
+            (Ending::Passed, _, Some(code)) | (Ending::Failed, None, Some(code)) => Ok(code),
+            (_, Some(limit), _) => Err(Stop::Limit(format!(
+                "{name} reached its {limit} limit. Ask something smaller, or raise a server's --{limit} if it has one"
+            ))),
             _ => Err(self.broke()),
         }
     }
@@ -193,8 +205,12 @@ mod tests {
     fn a_package_that_became_a_link_is_noticed() {
         let temporary = tempfile::tempdir().unwrap();
         let at = |path: &str| temporary.path().canonicalize().unwrap().join(path);
-        let installation =
-            Installation { engine: Engine::Lean, program: "/bin/true".into(), folders: Default::default() };
+        let installation = Installation {
+            engine: Engine::Lean,
+            program: "/bin/true".into(),
+            folders: Default::default(),
+            sha256: None,
+        };
         let package = vec![at("packages/dep")];
         let job = Job { folders: package.clone(), in_workspace: package, ..Job::new(installation, &[]) };
         let is_replaced = || {

@@ -47,9 +47,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn find(&self, engine: Engine) -> Result<Installation, Stop> {
-        let found = self.checker.finder(self.call).find(engine).map_err(Stop::Unavailable)?;
-        let sha256 = self.checker.runner.store()?.executable_sha256(&found.program).ok();
-        let command = Some(found.program.display().to_string());
+        let found = self.checker.installed(engine, self.call)?;
+        let (command, sha256) = (Some(found.program.display().to_string()), found.sha256.clone());
         self.seen().backends.entry(engine).or_insert(Backend { id: engine, version: None, command, sha256 });
         Ok(found)
     }
@@ -84,8 +83,8 @@ impl<'a> Session<'a> {
     }
 
     fn start(&self, job: &Job, stdin: &[u8]) -> th_evidence::Result<Recorded> {
-        let Checker { runner, warm, ceiling, .. } = self.checker;
-        let mut order = job.order(self.timeout_ms, ceiling);
+        let Checker { runner, warm, .. } = self.checker;
+        let mut order = job.order(self.timeout_ms, &self.checker.ceiling(self.call));
         (order.job.stdin, order.job.cancel) = (stdin.to_vec(), self.call.cancel.clone());
         if let Some(warm) = warm.as_ref().filter(|_| job.installation.engine.facts().kind == Kind::Smt) {
             return warm.run(order);

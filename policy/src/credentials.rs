@@ -44,6 +44,7 @@ pub fn hide(
     let tops: Vec<_> = chosen
         .filter(|grant| grant.id.is_folder && grant.access != Access::Hidden)
         .map(|grant| grant.path.clone())
+        .chain(workspace.filter(|top| !layout.is_named(top)).map(Path::to_owned))
         .collect();
     for top in &tops {
         // Through `.`, which also needs the right to search it: a job can take that away, and give it back

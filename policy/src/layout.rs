@@ -52,7 +52,7 @@ fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
         toolchains::grant(&mut layout, top.as_deref(), request.command.first());
     }
 
-    credentials::hide(&mut layout, top.as_deref(), repository.as_ref())?;
+    credentials::hide(&mut layout, top.as_deref().or(policy.project.as_deref()), repository.as_ref())?;
     protected::protect(&mut layout, repository.as_ref(), policy.file.as_deref());
     if let Some(project) = &policy.project {
         credentials::hide_dotenvs(&mut layout, project)?;

@@ -38,7 +38,7 @@ pub use mount_table::MountTable;
 pub use paths::FileId;
 pub use plan::*;
 pub use policy::{Limits, Policy, Request, Site};
-pub use system::ETC_FOR_ROOT;
+pub use system::{ETC_FOR_ROOT, is_in_system};
 pub use units::{Size, Span};
 pub use views::Views;
 pub use workspace::{find as find_workspace, job_owner};

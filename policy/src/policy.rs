@@ -85,7 +85,7 @@ pub struct Policy {
     /// What one call allows itself. A command has to pass this as well as the keys above.
     #[serde(skip)]
     pub call_gate: Option<Gate>,
-    /// A folder of the workspace whose top is hidden and protected as the workspace's is.
+    /// A folder in view whose top is hidden and protected as a workspace's is.
     #[serde(skip)]
     pub project: Option<PathBuf>,
     /// The file that this policy came from, which the job must not change.

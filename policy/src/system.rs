@@ -95,6 +95,11 @@ pub fn grant(layout: &mut Layout) {
     }
 }
 
+/// Every job can read it, with or without a workspace.
+pub fn is_in_system(path: &Path) -> bool {
+    READ_ONLY.iter().any(|folder| path.starts_with(folder))
+}
+
 /// A system folder, such as `/bin`, that was found to be a link into `/usr`.
 pub fn is_merged(layout: &Layout, folder: &Path) -> bool {
     READ_ONLY.iter().any(|system| folder.as_os_str() == *system) && layout.has_link(folder)

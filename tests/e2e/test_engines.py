@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from agents import answers
 from checks import ENGINE_VARIABLES, Checks
 from harness import CHECKOUT, User, ok
 
@@ -85,7 +86,8 @@ def test_an_engine_that_a_job_put_on_path_is_not_used(checks: Checks) -> None:
 
 def test_an_engine_that_never_stops_printing_is_stopped(checks: Checks) -> None:
     record = checks.smt("(check-sat)", "--z3-command", checks.program("z3", "exec cat /dev/zero"))
-    assert (record["trust"], record["message"]) == ("unverified", "Z3 reached its max-output limit")
+    assert record["trust"] == "unverified"
+    assert record["message"].startswith("Z3 reached its max-output limit")
 
 
 def test_the_manuals_examples_earn_their_labels(root: User) -> None:
@@ -112,3 +114,21 @@ def test_sage(checks: Checks) -> None:
         "sage": "equal",
         "sympy": "equal",
     }
+
+
+def test_a_project_in_a_system_folder_keeps_its_secrets(root: User) -> None:
+    root.write(".env", "hunter2")
+    root.write("a.smt2", "(check-sat)")
+    spy = Checks(root).program("z3", "cat /usr/src/.env /usr/src/a.smt2 2>&1 | tr -d '\\n' >&2")
+    job = json.dumps({"command": ["cat", "/usr/src/.env", "/usr/src/a.smt2"]})
+
+    def in_usr_src(script: str) -> str:
+        bound = f"mount --bind . /usr/src && cd /usr/src && {script}"
+        return ok(root.call("unshare", "--mount", "sh", "-c", bound))
+
+    assert in_usr_src("cat /usr/src/.env") == "hunter2"
+    (answer,) = answers(in_usr_src(f"echo '{job}' | th batch"))
+    assert answer["record"]["stdout"]["text"] == "(check-sat)"
+    spied = in_usr_src(f"th smt check a.smt2 --z3-command {spy}")
+    assert spied.count("Permission denied") == 2
+    assert "smt-checked" in in_usr_src("th smt check a.smt2")

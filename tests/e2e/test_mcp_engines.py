@@ -89,6 +89,22 @@ def test_an_engine_that_was_started_ahead_answers_once_and_is_attested(
     assert {run["networkAccess"] for run in warm} == {"none"}
 
 
+def test_an_engine_that_was_replaced_while_it_waited_does_not_answer(checks: Checks) -> None:
+    maxima = checks.program("maxima", 'exec /usr/bin/maxima "$@"')
+    with serving(checks.user, env={"TRUTH_HARNESS_MAXIMA": maxima}) as server:
+        assert tool(server, "cas_check", **IDENTITY)["record"]["trust"] == "cross-checked"
+        wait_until(lambda: runs(server.process.pid, "maxima"))
+        checks.program("maxima", "exit 3")
+        assert tool(server, "cas_check", **IDENTITY)["record"]["status"] == "solver-unavailable"
+
+
+def test_a_solver_that_fills_its_process_limit_still_answers(checks: Checks) -> None:
+    checks.user.write("a.smt2", "(check-sat)")
+    with serving(checks.user, "--max-processes", "1", env={}) as server:
+        for _ in range(3):
+            assert tool(server, "smt_check", sourcePath="a.smt2")["record"]["trust"] == "smt-checked"
+
+
 def test_listing_the_engines_leaves_them_waiting(checks: Checks, server: Server) -> None:
     tool(server, "cas_check", **IDENTITY)
     tool(server, "cas_backends")

@@ -303,7 +303,9 @@ fn require_visible(server: &Server, files: impl IntoIterator<Item = PathBuf>) ->
     let view = view(server)?;
     match files.into_iter().find(|file| view.ruling(file).is_none_or(|grant| grant.access == Access::Hidden))
     {
-        Some(file) => Err(Error::Invalid(format!("the operator's policy hides {file:?}"))),
+        Some(file) => Err(Error::Invalid(format!(
+            "the policy hides {file:?}. Use another file, or ask for that one in its `ro`"
+        ))),
         None => Ok(()),
     }
 }
