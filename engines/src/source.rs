@@ -18,6 +18,9 @@ pub struct Source {
 impl Source {
     /// A file that the person who started `th` named. It can be anywhere.
     pub fn open(path: &Path, workspace: Option<&Path>) -> Result<Self, Error> {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(Error::Input(format!("{path:?} is not a regular file. Save the input in one")));
+        }
         let name = Self::name(path, workspace)?;
         let real = workspace.unwrap_or("/".as_ref()).join(&name);
         Self::new(

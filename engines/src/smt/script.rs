@@ -41,6 +41,8 @@ const SEARCH_OPTIONS: &[&str] = &[
 const CVC5_OPTIONS: &[&str] = &[
     ":finite-model-find", ":fmf-bound", ":full-saturate-quant", ":mbqi", ":nl-ext-tplanes",
     ":arrays-exp", ":fp-exp", ":sets-ext", ":strings-exp", ":strings-fmf", ":uf-lazy-ll",
+    ":cegqi", ":cegqi-all", ":sygus-inst", ":macros-quant", ":miniscope-quant", ":var-elim-quant", ":strings-lazy-pp",
+    ":re-elim", ":ite-simp", ":simp-ite-compress",
 ];
 
 /// Options about output, which nobody misses.
