@@ -148,7 +148,7 @@ impl Failure {
             }
             (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
             (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
-            (Mount(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
+            (Mount(_) | SuppliedFile(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
             (Execute, ESTALE | ETXTBSY) => {
                 "the file changed after it was judged, or is being written; run it again"
             }

@@ -75,7 +75,7 @@ impl Running {
         let mut progress = Progress { started: Instant::now(), stop: None };
         if let Err(failure) = hold.send(launch, &[]).during(Stage::Channel) {
             self.meter.sample_the_end(0);
-            return Err(match self.meter.usage().out_of_memory {
+            return Err(match self.meter.usage().out_of_memory && !launch.files.is_empty() {
                 true => Refusal::new(
                     "the supplied files do not fit in the job's memory. Fix: raise --memory to twice their size",
                 ),
