@@ -16,13 +16,14 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{Errno, read, write};
+use rustix::pipe::fcntl_setpipe_size;
 
 use super::hasher::{Chunk, Hasher, MAX_HELD};
 use crate::{Output, StreamDigest, sys, waiting};
 
-/// What a pipe holds. A larger one is slower: its pages no longer stay in one processor's cache.
+/// What a new pipe holds.
 const CHUNK: usize = 64 << 10;
-/// Once this much has gone through, the hash gets its own thread.
+/// Once this much has gone through, the hash gets its own thread, and a relayed pipe grows to it.
 const BULK: u64 = 1 << 20;
 const FLUSH_GRACE: Duration = Duration::from_millis(500);
 
@@ -233,6 +234,8 @@ impl Pump {
             if matches!(self.sink, Sink::Forward(_)) {
                 // Or this thread would keep pushing the hasher off its processor.
                 sys::stop_preempting();
+                // It shares the other with the job, and the two then take fewer turns.
+                let _ = fcntl_setpipe_size(&self.source, BULK as usize);
             }
         }
         tally.length += bytes.len() as u64;
