@@ -13,6 +13,9 @@ ENGINE_VARIABLES = {
     # It has its own opt-in tests, and takes seconds to start.
     "TRUTH_HARNESS_SAGE": "/absent/sage",
 }
+# The flags that ask about a Lean file's `goal`, and the header of a file that uses Lean's own API.
+GOAL = ("--declaration", "goal")
+META = "import Lean\nopen Lean\n"
 
 
 @dataclass

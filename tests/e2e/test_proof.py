@@ -5,10 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from checks import Checks
+from checks import GOAL, META, Checks
 
-GOAL = ("--declaration", "goal")
-META = "import Lean\nopen Lean\n"
 UNCHECKED = (
     "set_option debug.skipKernelTC true in\nrun_meta addDecl (.thmDecl "
     "{name := `bad, levelParams := [], type := mkConst ``False, value := mkConst ``True.intro})\n"

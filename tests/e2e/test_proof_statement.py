@@ -1,10 +1,8 @@
 """What `--statement` means is up to Lean's library, and to the definitions that it spells."""
 
 import pytest
-from checks import Checks
+from checks import GOAL, META, Checks
 
-GOAL = ("--declaration", "goal")
-META = "import Lean\nopen Lean\n"
 FALSE_MATCH = "∀ n : Nat, match n with | 0 => True | _+1 => False"
 MATCHER = "match_1.{u} (_ : Nat → Sort u) (_ : Nat) (_ : Unit → Prop) (_ : Nat → Prop)"
 MATCHED = "∀ n : Nat, match_1.{1} (fun _ => Prop) n (fun _ => True) (fun _ => False)"
