@@ -1,6 +1,6 @@
 # The build context is the top of the checkout. docs/images.md describes the targets and arguments.
 ARG BASE=debian:bookworm-slim
-ARG RUST=rust:1.95-slim-bookworm
+ARG RUST=rust:1.100-slim-bookworm
 ARG MAMBA=mambaorg/micromamba:2.9.0
 
 FROM ${RUST} AS build

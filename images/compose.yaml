@@ -1,7 +1,7 @@
 # Run from the folder that is to be the workspace. docs/images.md lists the services and variables.
 x-build-arguments: &build-arguments
   BASE: ${TH_BASE_IMAGE:-debian:bookworm-slim}
-  RUST: ${TH_RUST_IMAGE:-rust:1.95-slim-bookworm}
+  RUST: ${TH_RUST_IMAGE:-rust:1.100-slim-bookworm}
   MAMBA: ${TH_MAMBA_IMAGE:-mambaorg/micromamba:2.9.0}
   BINARY: ${TH_BINARY:-}
 

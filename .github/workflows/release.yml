@@ -19,8 +19,8 @@ jobs:
           persist-credentials: false
       - name: Build
         run: |
-          rustup toolchain install 1.95 --profile minimal
-          cargo +1.95 build --locked --release
+          rustup toolchain install 1.100 --profile minimal
+          cargo +1.100 build --locked --release
           test "$(target/release/th --version)" = "th ${GITHUB_REF_NAME#v}"
       - run: images/package target/release/th dist
       - run: sudo dpkg --install dist/*.deb

@@ -1,5 +1,7 @@
 //! The `th` binary. It parses and presents, and decides nothing.
 #![forbid(unsafe_code)]
+// GNU ld warns that a static program cannot look up users or hosts, even for code that it then drops.
+#![allow(linker_messages)]
 
 mod batch;
 mod claim;

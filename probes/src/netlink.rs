@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use netlink_packet_route::RouteNetlinkMessage;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
 use rtnetlink::packet_core::{
-    NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+    Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
 };
 use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{RecvFlags, recvfrom};
@@ -52,9 +52,8 @@ impl RouteSocket {
     fn exchange(&self, request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<RouteNetlinkMessage>> {
         let mut request = Message::from(request);
         request.header.flags = NLM_F_REQUEST | flags;
-        request.finalize();
-        let mut bytes = vec![0; request.buffer_len()];
-        request.serialize(&mut bytes);
+        let mut bytes = Vec::new();
+        request.emit(&mut bytes).map_err(Error::other)?;
         socket::send(self.0.as_raw_fd(), &bytes, MsgFlags::empty())?;
         // The kernel queues each datagram within our previous call, so there is never one to wait for.
         reply(|| self.receive())
@@ -96,8 +95,8 @@ fn reply(
             }
             match message.payload {
                 NetlinkPayload::InnerMessage(entry) => entries.push(entry),
-                NetlinkPayload::Done(done) if done.code == 0 => return Ok(entries),
-                NetlinkPayload::Error(ack) if ack.code.is_none() => return Ok(entries),
+                NetlinkPayload::Done(done) if done.code == Some(0) => return Ok(entries),
+                NetlinkPayload::Error(ack) if ack.is_ack() => return Ok(entries),
                 NetlinkPayload::Error(error) => return Err(error.to_io()),
                 other => return Err(Error::other(format!("unexpected reply {other:?}"))),
             }

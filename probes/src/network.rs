@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use libc::{RTMGRP_IPV4_IFADDR, RTMGRP_IPV4_ROUTE, RTMGRP_IPV6_IFADDR, RTMGRP_IPV6_ROUTE, RTMGRP_LINK};
 use netlink_packet_route::RouteNetlinkMessage as Message;
-use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkMessage};
+use netlink_packet_route::link::{LinkAttribute, LinkExtMask, LinkMessage};
 use rtnetlink::packet_core::NetlinkPayload;
 
 use crate::judge::{address_is_harmless, link_is_harmless, route_is_harmless};
@@ -40,7 +40,7 @@ impl Network {
         readings.watch = events.as_ref().map(|_| Watch::default());
         if let Some(socket) = readings.note("network", for_dumps) {
             let mut links = LinkMessage::default();
-            links.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+            links.attributes.push(LinkAttribute::ExtMask(LinkExtMask::SkipStats));
             // A request that names no family and no table gets them all.
             let (addresses, routes) =
                 (Message::GetAddress(<_>::default()), Message::GetRoute(<_>::default()));

@@ -36,7 +36,8 @@ impl Channel {
     }
 
     pub fn send<T: Serialize>(&self, message: &T, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(Error::other)?;
+        let mut bytes = vec![0; 4];
+        postcard::to_extend(message, &mut bytes).map_err(Error::other)?;
         let length = u32::try_from(bytes.len() - 4).map_err(Error::other)?;
         bytes[..4].copy_from_slice(&length.to_ne_bytes());
 
@@ -82,7 +83,7 @@ impl Channel {
         let mut bytes = vec![0; u32::from_ne_bytes(length) as usize];
         (&self.0).read_exact(&mut bytes)?;
         let message =
-            postcard::from_bytes(&bytes).map_err(|error| Error::new(ErrorKind::InvalidData, error))?;
+            postcard::from_bytes_exact(&bytes).map_err(|error| Error::new(ErrorKind::InvalidData, error))?;
         Ok(Received { message, descriptors, sender })
     }
 }

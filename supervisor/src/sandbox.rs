@@ -309,7 +309,7 @@ impl Sandbox {
 }
 
 fn raise_loopback(socket: OwnedFd) -> std::io::Result<RouteSocket> {
-    let up = LinkUnspec::new_with_index(LOOPBACK_INDEX).up().build();
+    let up = LinkUnspec::new_with_ifindex(LOOPBACK_INDEX).up().build();
     let socket = RouteSocket::bind(socket, 0)?;
     socket.change(RouteNetlinkMessage::SetLink(up)).map(|()| socket)
 }

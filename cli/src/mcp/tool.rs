@@ -139,7 +139,7 @@ impl Calls {
         let report = async {
             if let Some(token) = context.meta.get_progress_token() {
                 let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
-                for seconds in 1.. {
+                for seconds in 1..=u32::MAX {
                     ticks.tick().await;
                     let progress = ProgressNotificationParam::new(token.clone(), f64::from(seconds));
                     let _ = context

@@ -93,7 +93,7 @@ impl Expr {
                     Operator::Add => left + right,
                     Operator::Sub => left - right,
                     Operator::Mul => left * right,
-                    Operator::Div => Some(left / right).filter(|_| right != 0.0)?,
+                    Operator::Div => (right != 0.0).then_some(left / right)?,
                     Operator::Pow => left.powf(right),
                 }
             }

@@ -44,16 +44,13 @@ pub fn impostor() -> (RouteSocket, UnixDatagram) {
 pub fn bytes(payload: NetlinkPayload<RouteNetlinkMessage>, flags: u16) -> Vec<u8> {
     let mut message = Message::new(<_>::default(), payload);
     message.header.flags = flags;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
+    let mut bytes = Vec::new();
+    message.emit(&mut bytes).unwrap();
     bytes
 }
 
 fn done(code: i32, flags: u16) -> Vec<u8> {
-    let mut done = DoneMessage::default();
-    done.code = code;
-    bytes(NetlinkPayload::Done(done), flags)
+    bytes(NetlinkPayload::Done(DoneMessage::new(code)), flags)
 }
 
 fn rows(entries: &[RouteNetlinkMessage]) -> Vec<u8> {
@@ -81,7 +78,7 @@ fn connected() -> [Vec<RouteNetlinkMessage>; 3] {
 #[test]
 fn a_dump_is_whole_or_an_error() {
     let mut refusal = ErrorMessage::default();
-    refusal.code = (-libc::EPERM).try_into().ok();
+    refusal.code = -libc::EPERM;
     for table in connected() {
         let (rows, end) = (rows(&table), done(0, 0));
         let whole = [&rows[..], &end].concat();
@@ -93,6 +90,7 @@ fn a_dump_is_whole_or_an_error() {
         for bad in [
             done(-libc::ENOMEM, 0),
             done(0, NLM_F_DUMP_INTR),
+            bytes(NetlinkPayload::Done(DoneMessage::empty()), 0),
             bytes(NetlinkPayload::InnerMessage(table[0].clone()), NLM_F_DUMP_INTR),
             bytes(NetlinkPayload::Error(refusal.clone()), 0),
             bytes(NetlinkPayload::Overrun(Vec::new()), 0),
@@ -159,7 +157,7 @@ fn the_kernels_refusal_of_a_change_is_an_error() {
 #[test]
 fn an_acknowledgement_ends_a_reply() {
     let mut acknowledgement = ErrorMessage::default();
-    acknowledgement.header = vec![0; 16];
+    acknowledgement.original_request = vec![0; 16];
     assert_eq!(read(&[&bytes(NetlinkPayload::Error(acknowledgement), 0)]).unwrap(), []);
 }
 

@@ -27,5 +27,5 @@ pub fn execute(
     if th_policy::gate::Contents::read(&file)?.sha256 != *sha256 {
         return Err(Errno::ESTALE.into());
     }
-    Ok(fexecve(&file, argv, environment)?)
+    fexecve(&file, argv, environment).map_err(io::Error::from)
 }
