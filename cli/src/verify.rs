@@ -68,7 +68,7 @@ fn page(Checked { verification, packs }: &Checked) -> Page {
     }
     verification.notes.iter().for_each(|note| page.line(format_args!("Note: {note}")));
     for problem in &verification.problems {
-        let id = problem.run_id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
+        let id = problem.run_id.as_ref().map_or_default(|id| format!(" ({id})"));
         page.line(format_args!("FAIL {}: {}{id}: {}", word(problem.kind), problem.place, problem.detail));
     }
     if !verification.verified {
@@ -94,10 +94,8 @@ fn summary(file: &FileSummary) -> String {
     let FileSummary { path, entries, accepted, network_none, .. } = file;
     match (&file.run_id, &file.key_id) {
         (Some(id), Some(key)) if *entries == 1 => {
-            let network = file
-                .network_access
-                .map(|access| format!(", networkAccess: {}", word(access)))
-                .unwrap_or_default();
+            let network =
+                file.network_access.map_or_default(|access| format!(", networkAccess: {}", word(access)));
             format!("{path}: {id}, signed by key {key}{network}")
         }
         _ => format!(

@@ -149,7 +149,7 @@ impl Ran {
             )));
         };
         let whole = |Output { head, tail, .. }| [head, tail].concat();
-        let stderr = String::from_utf8_lossy(&stderr.map(whole).unwrap_or_default()).into_owned();
+        let stderr = String::from_utf8_lossy_owned(stderr.map_or_default(whole));
         Ok(Self { name, execution, stdout: whole(stdout), stderr })
     }
 

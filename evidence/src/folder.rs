@@ -34,7 +34,7 @@ impl Folder {
     /// The folder of a file that the user named, and the file's name in it.
     pub(crate) fn holding(path: &Path) -> Result<(Self, &Path)> {
         let name = path.file_name().ok_or(Errno::ISDIR).to("write", path)?;
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let parent = path.parent().filter(|parent| !parent.is_empty());
         Ok((Self::open(parent.unwrap_or(Path::new(".")))?, Path::new(name)))
     }
 
@@ -180,7 +180,7 @@ impl Folder {
         call: impl FnOnce(&Self, &OsStr) -> rustix::io::Result<T>,
     ) -> Result<T> {
         let Some(name) = path.file_name() else { return Err(leaves_the_folder()).to(action, path) };
-        let result = match path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
+        let result = match path.parent().filter(|parent| !parent.is_empty()) {
             Some(parent) => call(&self.folder(parent)?, name),
             None => call(self, name),
         };

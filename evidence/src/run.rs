@@ -220,7 +220,7 @@ impl Pending<'_> {
         let (outcome, exit_code) = match ending {
             Ok(outcome) => {
                 run.ended(&outcome);
-                run.artifacts = files.as_ref().map(Files::artifacts).unwrap_or_default();
+                run.artifacts = files.as_ref().map_or_default(Files::artifacts);
                 let exit_code = outcome.exit_code();
                 (Some(outcome), exit_code)
             }

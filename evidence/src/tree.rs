@@ -37,7 +37,7 @@ impl Tree {
     /// `is_skipped` gets absolute paths.
     pub fn hash(base: &Folder, path: &Path, is_skipped: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let mut tree = Self::default();
-        if path.as_os_str().is_empty() {
+        if path.is_empty() {
             tree.add_folder(base, Path::new(""), is_skipped)?;
         } else {
             tree.add(base, path, Path::new(""), is_skipped)?;

@@ -52,7 +52,7 @@ pub fn find(
         search_path.map(|entry| entry.join(name)).collect()
     };
     let mut nearest_miss = None;
-    for program in candidates.iter().filter(|_| !name.as_os_str().is_empty()) {
+    for program in candidates.iter().filter(|_| !name.is_empty()) {
         let Ok(found) = paths::resolve(&folder.join(program)) else { continue };
         if let Some(path) = hidden_part(view, &found) {
             let grant =

@@ -46,9 +46,7 @@ impl Repository {
             && repository.points_back(layout)
             && let Some(common) = layout.resolve_trusted(&repository.common)
         {
-            layout.keep_links(
-                follow(&top.join(".git"), top, "gitdir:").map(|found| found.links).unwrap_or_default(),
-            );
+            layout.keep_links(follow(&top.join(".git"), top, "gitdir:").map_or_default(|found| found.links));
             layout.grant(common, layout.access(top), Reason::Git);
         }
         Some(repository)

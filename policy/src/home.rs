@@ -86,7 +86,7 @@ pub fn add_git_settings(layout: &mut Layout, user: &User, workspace: Option<&Pat
     let mut settings = BTreeMap::new();
     // People keep a work identity under `includeIf "gitdir:~/work/"`.
     let applies = |folder: &Path, key: &str| {
-        let pattern = key.strip_prefix("includeif.gitdir:").and_then(|key| key.strip_suffix(".path"));
+        let pattern = key.strip_circumfix("includeif.gitdir:", ".path");
         let above = pattern.map(|pattern| config::path(pattern.trim_end_matches('*'), folder, host));
         key == "include.path"
             || workspace.zip(above).is_some_and(|(top, above)| top.join(".git").starts_with(above))

@@ -97,8 +97,7 @@ pub fn read_start(path: &Path) -> Option<String> {
 
 /// The whole text of a settings file, if there is one.
 pub fn read_settings(path: &Path) -> Option<String> {
-    let is_whole = |length| length < MAX_SETTINGS_BYTES;
-    read(path, |length| is_whole(length).then_some(()).ok_or_else(|| io::Error::other("it is over 4 MiB")))
+    read(path, |length| (length < MAX_SETTINGS_BYTES).ok_or_else(|| io::Error::other("it is over 4 MiB")))
 }
 
 fn read(path: &Path, check_length: impl FnOnce(u64) -> io::Result<()>) -> Option<String> {

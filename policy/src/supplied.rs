@@ -22,7 +22,7 @@ pub fn files(texts: BTreeMap<String, String>) -> Result<Vec<(PathBuf, Vec<u8>)>,
             "has a path longer than 1024 bytes. Shorten it"
         } else if !path.components().all(|part| matches!(part, Component::Normal(_))) {
             "leaves the working folder. Use a relative path without `..`"
-        } else if path.as_os_str().is_empty() || name.ends_with('/') || name.contains('\0') {
+        } else if path.is_empty() || name.ends_with('/') || name.contains('\0') {
             "has no file name. Use a path such as \"main.py\""
         } else if !taken.insert(path.clone()) {
             "is given twice. Keep one"

@@ -123,7 +123,7 @@ fn taken<'a, T>(reading: &'a Option<T>, name: &str) -> Result<&'a T, String> {
 }
 
 fn require(holds: bool, cause: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(cause.to_owned()) }
+    holds.ok_or_else(|| cause.to_owned())
 }
 
 fn is_loopback(links: &[Link], index: u32) -> bool {

@@ -11,7 +11,7 @@ pub(crate) fn describe(question: &Question, path: &str) -> String {
         }
         Question::Cas(algebra) => {
             let variable = algebra.variable.as_ref().filter(|_| algebra.operation.is_calculus());
-            let variable = variable.map(|name| format!(" in {name}")).unwrap_or_default();
+            let variable = variable.map_or_default(|name| format!(" in {name}"));
             format!(
                 "{} {}{variable} gives {}",
                 algebra.operation,
@@ -20,8 +20,7 @@ pub(crate) fn describe(question: &Question, path: &str) -> String {
             )
         }
         Question::Proof(proof) => {
-            let statement =
-                proof.statement.as_ref().map(|statement| format!(" : {statement}")).unwrap_or_default();
+            let statement = proof.statement.as_ref().map_or_default(|statement| format!(" : {statement}"));
             format!("{path} proves {}{statement}", proof.declaration.as_deref().unwrap_or("all its theorems"))
         }
     }

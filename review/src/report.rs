@@ -71,7 +71,7 @@ impl Report {
                 run_id,
                 created_at,
                 status.unwrap_or_default(),
-                network_access.map(network).unwrap_or_default(),
+                network_access.map_or_default(network),
                 summary,
             ]
         });
@@ -119,7 +119,7 @@ impl Report {
             vec![
                 need.description.clone(),
                 format!("{}: {}", need.state, need.detail),
-                need.network_access.map(network).unwrap_or_default(),
+                need.network_access.map_or_default(network),
                 check,
             ]
         });

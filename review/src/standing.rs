@@ -149,7 +149,7 @@ impl Review<'_> {
             check_id: stored.map(|stored| stored.signed.id.clone()),
             network_access: met.map(|check| check.network_access),
             command: (!says_something_else).then(|| command(&need.question, need.path())),
-            warnings: met.map(|check| check.findings.warnings.clone()).unwrap_or_default(),
+            warnings: met.map_or_default(|check| check.findings.warnings.clone()),
         }
     }
 

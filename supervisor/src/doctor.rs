@@ -110,15 +110,13 @@ pub fn examine(spawner: &Spawner, host: &Host) -> Result<Examination, th_policy:
         }
     }
     Ok(Examination {
-        kernel: nix::sys::utsname::uname()
-            .map(|name| name.release().display().to_string())
-            .unwrap_or_default(),
+        kernel: nix::sys::utsname::uname().map_or_default(|name| name.release().display().to_string()),
         landlock_abi: landlock_abi.ok(),
         steps,
         provider,
         network_access: boundary.as_ref().map_or(NetworkAccess::Unknown, Boundary::network_access),
         can_degrade: provider.is_none() && boundary.is_some(),
-        unenforced: boundary.map(|boundary| boundary.unenforced).unwrap_or_default(),
+        unenforced: boundary.map_or_default(|boundary| boundary.unenforced),
     })
 }
 

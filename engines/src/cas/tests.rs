@@ -42,7 +42,7 @@ fn without_a_second_opinion_only_a_computed_result_has_a_label() {
         true,
         &Variables::default(),
     );
-    assert!(matches!(asked, Err(Stop::Broken(message)) if message.starts_with("Maxima asked")));
+    std::assert_matches!(asked, Err(Stop::Broken(message)) if message.starts_with("Maxima asked"));
 }
 
 fn question(operation: Operation, expression: &str, computed: bool) -> CasQuestion {

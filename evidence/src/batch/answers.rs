@@ -60,8 +60,7 @@ impl Answers {
         written.iter().try_for_each(|receipt| self.journal.note(receipt.id()))?;
         for receipt in rest {
             let mut record: Value = receipt.predicate()?;
-            let kept =
-                KeptOutput::load(state, receipt).map(|kept| [kept.stdout, kept.stderr]).unwrap_or_default();
+            let kept = KeptOutput::load(state, receipt).map_or_default(|kept| [kept.stdout, kept.stderr]);
             for (stream, text) in ["stdout", "stderr"].into_iter().zip(kept) {
                 if record[stream].is_object() {
                     record[stream]["truncated"] = (record[stream]["sha256"] != sha256(&text)).into();

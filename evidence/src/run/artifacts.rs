@@ -182,7 +182,7 @@ impl Files {
 
     fn name(&self, path: &Path) -> String {
         match self.view.workspace.as_ref().and_then(|top| path.strip_prefix(top).ok()) {
-            Some(inside) if inside.as_os_str().is_empty() => ".".into(),
+            Some(inside) if inside.is_empty() => ".".into(),
             inside => inside.unwrap_or(path).display().to_string(),
         }
     }

@@ -27,7 +27,7 @@ pub struct KeptOutput {
 impl KeptOutput {
     pub(super) fn save(state: &Folder, receipt: &Receipt, outcome: &Outcome) -> Result<()> {
         let text = |output| shortened(kept_text(output));
-        let (stdout, stderr) = (text(&outcome.stdout), outcome.stderr.as_ref().map(text).unwrap_or_default());
+        let (stdout, stderr) = (text(&outcome.stdout), outcome.stderr.as_ref().map_or_default(text));
         let Some(name) = slot(receipt).filter(|_| !stdout.is_empty() || !stderr.is_empty()) else {
             return Ok(());
         };
@@ -55,7 +55,7 @@ fn slot(receipt: &Receipt) -> Option<String> {
 pub fn kept_text(Output { digest, head, tail }: &Output) -> String {
     let dropped = digest.byte_length.saturating_sub((head.len() + tail.len()) as u64);
     if dropped == 0 || tail.is_empty() {
-        return String::from_utf8_lossy(&[&head[..], tail].concat()).into_owned();
+        return String::from_utf8_lossy_owned([&head[..], tail].concat());
     }
     joined(&String::from_utf8_lossy(head), dropped, &String::from_utf8_lossy(tail))
 }

@@ -71,7 +71,7 @@ fn no_grant_reaches_the_state_folder() {
         policy: Policy { ro: vec![host.state.clone()], ..Policy::default() },
         ..Request::default()
     };
-    assert!(matches!(resolve(&named, &host), Err(Error::StateFolder(_))));
+    std::assert_matches!(resolve(&named, &host), Err(Error::StateFolder(_)));
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn a_link_or_marker_planted_in_a_checkout_widens_no_run_in_part_of_it() {
         Policy { workspace: Some("../tools".into()), ..Policy::default() },
     ] {
         let refused = resolve(&Request { policy, ..Request::default() }, &host);
-        assert!(matches!(refused, Err(Error::PlantedLink { .. })));
+        std::assert_matches!(refused, Err(Error::PlantedLink { .. }));
     }
 }
 

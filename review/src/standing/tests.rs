@@ -214,7 +214,7 @@ fn a_claim_has_its_weakest_label_and_a_gap_for_each_need_that_falls_short() {
     let unattested = passed(algebra(json!({"networkAccess": "unknown"})));
     let met = standing("claimed", &needs, &[passed(proof(json!({}))), unattested]);
     assert_eq!((met.label, met.gaps(false).count()), (Label::CrossChecked, 0));
-    assert!(matches!(&Vec::from_iter(met.gaps(true))[..], [gap] if gap.detail.contains("integrate")));
+    std::assert_matches!(&Vec::from_iter(met.gaps(true))[..], [gap] if gap.detail.contains("integrate"));
     assert!(met.needs.iter().all(|need| need.command.is_some()));
 
     let rejected =

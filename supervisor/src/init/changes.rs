@@ -85,9 +85,8 @@ impl Comparison {
 
 /// Nothing, unless `folder` is a real folder under `top`: a link in its place is not followed.
 fn names(top: &Path, folder: &Path) -> BTreeSet<PathBuf> {
-    let is_real = |part: &Path| {
-        part.as_os_str().is_empty() || top.join(part).symlink_metadata().is_ok_and(|found| found.is_dir())
-    };
+    let is_real =
+        |part: &Path| part.is_empty() || top.join(part).symlink_metadata().is_ok_and(|found| found.is_dir());
     let entries = folder.ancestors().all(is_real).then(|| fs::read_dir(top.join(folder)).ok()).flatten();
     entries.into_iter().flatten().flatten().map(|entry| entry.file_name().into()).collect()
 }

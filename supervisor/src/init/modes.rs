@@ -27,7 +27,7 @@ pub fn change(call: &libc::seccomp_notif) -> io::Result<()> {
     let own = path.strip_prefix("/proc/self/fd").ok().and_then(|number| number.to_str()?.parse().ok());
     let (base, path) = match own {
         Some(number) => (number, ".".into()),
-        None if path.as_os_str().is_empty() && flags & libc::AT_EMPTY_PATH != 0 => (base, ".".into()),
+        None if path.is_empty() && flags & libc::AT_EMPTY_PATH != 0 => (base, ".".into()),
         None => (if path.is_absolute() { libc::AT_FDCWD } else { base }, path),
     };
     let base = caller.folder(base)?;

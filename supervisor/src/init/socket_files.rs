@@ -93,7 +93,7 @@ fn resolve(caller: Caller, path: &Path) -> io::Result<OwnedFd> {
     });
     let (number, rest) = through_descriptor.unwrap_or((libc::AT_FDCWD, path));
     let base = caller.folder(number).map_err(|_| Errno::NOENT)?;
-    if rest.as_os_str().is_empty() {
+    if rest.is_empty() {
         return Ok(base);
     }
     // Any other magic link could lead to one of the init's own descriptors.

@@ -273,7 +273,7 @@ impl Tally {
         let (for_head, rest) = bytes.split_at(bytes.len().min(keep.div_ceil(2) - self.head.len()));
         self.head.extend(for_head);
         self.tail.extend(&rest[rest.len().saturating_sub(keep / 2)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(keep / 2));
+        self.tail.retain_back(keep / 2);
         self.cut |= self.length > keep as u64;
     }
 }
