@@ -164,6 +164,46 @@ def test_a_file_that_writes_into_its_own_export_earns_nothing(checks: Checks) ->
     assert "array expected" in record["message"]
 
 
+# Names 1 to 4 are goal, False, True and True.intro. Terms 0 to 3 are the last three, then `Prop`.
+TERMS = [
+    *(["str", 0, name] for name in ("goal", "False", "True")),
+    ["str", 3, "intro"],
+    *(["const", name, []] for name in (2, 3, 4)),
+    ["sort", 0],
+]
+FALSE_BY_INTRO = ["theorem", [1, [], 0], 2]
+
+
+@pytest.mark.parametrize(
+    ("declarations", "statement", "cause"),
+    [
+        ([["theorem", [1, [], 1], 2]], "True", "accepted goal"),
+        ([["theorem", [1, [], 1], 2]], "False", "does not have"),
+        ([FALSE_BY_INTRO], "False", "kernel refused"),
+        ([["def", [2, [], 3], 1, "abbrev"], FALSE_BY_INTRO], "False", "kernel refused"),
+        ([["const", 1, []], ["theorem", [1, [], 0], 4]], "False", "kernel refused"),
+        ([["axiom", [1, [], 0]]], "False", "the axiom goal"),
+        ([["theorem", [1, [], 1], 2], FALSE_BY_INTRO], "False", "kernel refused"),
+        (
+            [["str", 0, "propext"], ["axiom", [5, [], 0]], ["const", 5, []], ["theorem", [1, [], 0], 4]],
+            "False",
+            "kernel refused",
+        ),
+        ([["proj", 3, 0, 2], ["theorem", [1, [], 0], 4]], "False", "kernel refused"),
+    ],
+)
+def test_the_judge_believes_nothing_of_an_export(
+    checks: Checks, declarations: list[object], statement: str, cause: str
+) -> None:
+    """A file's code can take over the first sandbox, so here that prints whatever a forger likes."""
+    lines = "\n".join(map(json.dumps, [{"imports": []}, *TERMS, *declarations, ["root", 1]]))
+    real = checks.user.env["TRUTH_HARNESS_LEAN"]
+    lean = checks.program("lean", f'[ "$3" = Export.lean ] || exec {real} "$@"\ncat <<END\n{lines}\nEND')
+    record = checks.proof("", *GOAL, "--statement", statement, "--lean-command", lean)
+    assert cause in record["message"]
+    assert (record["trust"] == "proved") == (cause == "accepted goal")
+
+
 def test_the_files_code_sees_no_workspace_and_cannot_outlast_the_timeout(checks: Checks) -> None:
     (checks.folder / "secret").write_text("hunter2")
     peek = checks.proof(f'#eval IO.FS.readFile "{checks.folder}/secret"\ntheorem goal : True := trivial')
