@@ -207,7 +207,8 @@ pub struct Launch {
     pub argv: Vec<CString>,
     pub environment: Vec<CString>,
     pub working_directory: Place,
-    pub files: Vec<(Place, ByteBuf)>,
+    /// With each one's length and mode. Their contents come as one file, so the job holds no second copy.
+    pub files: Vec<(Place, u64, u32)>,
 }
 
 impl<P: AsRef<Path> + ?Sized> From<&P> for Place {

@@ -1,5 +1,6 @@
 //! The supervisor's life while the job runs: it relays, watches the network, and enforces limits.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -70,19 +71,12 @@ impl Running {
         mut self,
         hold: Channel,
         launch: &Launch,
+        contents: Option<File>,
         builders: Option<Builders>,
     ) -> Result<Outcome, Refusal> {
         let mut progress = Progress { started: Instant::now(), stop: None };
-        if let Err(failure) = hold.send(launch, &[]).during(Stage::Channel) {
-            self.meter.sample_the_end(0);
-            return Err(match self.meter.usage().out_of_memory && !launch.files.is_empty() {
-                true => Refusal::new(
-                    "the supplied files do not fit in the job's memory. Fix: raise --memory to twice their size",
-                ),
-                false => failure.into(),
-            });
-        }
-        drop(builders);
+        hold.send(launch, contents.as_ref().map(File::as_fd).as_slice()).during(Stage::Channel)?;
+        drop((builders, contents));
         let ending = self.supervise(&mut progress).unwrap_or_else(|error| {
             self.init.destroy();
             if self.init.enclosure == Enclosure::InPlace {

@@ -1,7 +1,8 @@
 //! A sandbox from the supervisor's side, up to the job's release.
 
 use std::ffi::{CString, OsStr};
-use std::io::PipeWriter;
+use std::fs::File;
+use std::io::{PipeWriter, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -11,6 +12,7 @@ use nix::sys::stat::fstat;
 
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_route::RouteNetlinkMessage;
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{Shutdown, shutdown};
 use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
@@ -295,7 +297,9 @@ impl Sandbox {
     /// Attests the sandbox, releases the job, and returns when none of its processes is left.
     pub fn run(self, plan: &Plan, job: Job) -> Result<Outcome, Refusal> {
         let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
-        let launch = launch(relocated.as_ref().unwrap_or(plan), job.files)?;
+        let launch = launch(relocated.as_ref().unwrap_or(plan), &job.files)?;
+        let contents =
+            (!job.files.is_empty()).then(|| in_one_file(job.files)).transpose().during(Stage::Channel)?;
         let (Self { init, hold, stdio, meter, sweeps, awaits_release, .. }, watched) = self.into_watched()?;
         let mut streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;
@@ -304,7 +308,7 @@ impl Sandbox {
         }
         sweeps.then(|| init.channel.send(&Order::Begin, &[])).transpose().during(Stage::Channel)?;
         let running = Running { init, watched, streams, meter, limits: plan.limits, cancel: job.cancel };
-        running.release(hold, &launch, awaits_release)
+        running.release(hold, &launch, contents, awaits_release)
     }
 }
 
@@ -322,11 +326,18 @@ fn refuse(boundary: Boundary) -> Refusal {
     }
 }
 
-fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal> {
+fn in_one_file(files: Vec<(PathBuf, Vec<u8>)>) -> std::io::Result<File> {
+    let mut all = File::from(memfd_create("supplied", MemfdFlags::CLOEXEC)?);
+    files.into_iter().try_for_each(|(_, contents)| all.write_all(&contents))?;
+    all.rewind().map(|()| all)
+}
+
+fn launch(plan: &Plan, files: &[(PathBuf, Vec<u8>)]) -> Result<Launch, Refusal> {
     let text = |parts: &[&OsStr]| {
         let bytes = parts.iter().flat_map(|part| part.as_bytes()).copied().collect::<Vec<_>>();
         CString::new(bytes).map_err(|_| Refusal::new(th_policy::Error::NulByte.to_string()))
     };
+    let mode = |contents: &[u8]| if contents.starts_with(b"#!") { 0o777 } else { 0o666 };
     Ok(Launch {
         program: text(&[plan.command.program.as_os_str()])?,
         pinned: plan.command.pinned,
@@ -338,7 +349,7 @@ fn launch(plan: &Plan, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Launch, Refusal
             .map(|(name, value)| text(&[name, "=".as_ref(), value]))
             .collect::<Result<_, _>>()?,
         working_directory: (&plan.command.working_directory).into(),
-        files: files.into_iter().map(|(path, contents)| ((&path).into(), contents.into())).collect(),
+        files: files.iter().map(|(path, bytes)| (path.into(), bytes.len() as u64, mode(bytes))).collect(),
     })
 }
 

@@ -206,3 +206,11 @@ def test_files_that_do_not_fit_in_memory_name_the_limit(user: User) -> None:
     job = {"command": ["true"], "files": {"f": "x" * (15 << 20)}, "memoryBytes": 8 << 20}
     (answer,) = answers(user.th("batch", input=jsonl(job)).stdout)
     assert "--memory" in answer["record"]["execution"]["reason"]
+
+
+def test_supplied_files_count_once_against_memory(user: User) -> None:
+    files = {"empty": "", "big": "x" * (12 << 20), "run": "#!/bin/sh\nwc -c empty big | tr -s ' '"}
+    job = {"command": ["./run"], "files": files, "memoryBytes": 20 << 20}
+    (answer,) = answers(ok(user.th("batch", input=jsonl(job))))
+    assert answer["record"]["stdout"]["text"] == " 0 empty\n12582912 big\n12582912 total\n"
+    assert answer["record"]["execution"]["status"] == "passed"

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Take};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -19,7 +19,7 @@ use th_policy::filter::{Filter, UnixSockets};
 use th_probes::{Canaries, canaries};
 
 use super::{landlock, pinned};
-use crate::channel::Channel;
+use crate::channel::{Channel, Received};
 use crate::failure::{During, Failure, Stage};
 use crate::protocol::{Confinement, Held, Launch};
 use crate::spawner::move_off_this_processor;
@@ -74,7 +74,7 @@ pub fn fork(
         let held = settle(confinement, passed).and_then(|()| confine(confinement, to_init));
         if supervisor.send::<Held>(&held, &[]).is_ok() && held.is_ok() {
             let launch = supervisor.receive().during(Stage::Channel);
-            let Err(failure) = launch.and_then(|launch| become_command(&launch.message));
+            let Err(failure) = launch.and_then(become_command);
             let _ = supervisor.send::<Held>(&Err(failure), &[]);
         }
     });
@@ -149,11 +149,16 @@ fn apply_filter(filter: &Filter) -> io::Result<()> {
     })
 }
 
-fn become_command(launch: &Launch) -> Result<Infallible, Failure> {
-    let Launch { program, pinned, argv, environment, working_directory, files } = launch;
+fn become_command(
+    Received { message, mut descriptors, .. }: Received<Launch>,
+) -> Result<Infallible, Failure> {
+    let Launch { program, pinned, argv, environment, working_directory, files } = &message;
     std::env::set_current_dir(&**working_directory).during(Stage::WorkingFolder)?;
-    for (path, contents) in files {
-        supply(path, contents).during(Stage::SuppliedFile(path.to_string_lossy().into_owned()))?;
+    if let Some(contents) = descriptors.pop().map(File::from) {
+        for (path, length, mode) in files {
+            let stage = Stage::SuppliedFile(path.to_string_lossy().into_owned());
+            supply(path, *mode, (&contents).take(*length)).during(stage)?;
+        }
     }
     // Rust ignores SIGPIPE, and the init blocks everything.
     sys::reset_signal(Signal::SIGPIPE)
@@ -175,8 +180,8 @@ fn become_command(launch: &Launch) -> Result<Infallible, Failure> {
 }
 
 /// Written from inside the boundary, so it can land only where the job itself could write.
-fn supply(path: &Path, contents: &[u8]) -> io::Result<()> {
+fn supply(path: &Path, mode: u32, mut contents: Take<&File>) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
-    let mode = if contents.starts_with(b"#!") { 0o777 } else { 0o666 };
-    File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(contents)
+    io::copy(&mut contents, &mut File::options().write(true).create_new(true).mode(mode).open(path)?)
+        .map(drop)
 }
