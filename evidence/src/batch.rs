@@ -14,7 +14,7 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use th_policy::{Host, Policy, Request, Site, find_workspace, is_in_system, supplied};
+use th_policy::{Host, Policy, Request, Site, supplied};
 use th_supervisor::{Spawner, Status};
 
 use self::answers::Answers;
@@ -76,7 +76,7 @@ struct Batch<R, P> {
 pub fn run(
     spawner: Spawner,
     host: Host,
-    mut settings: Settings,
+    settings: Settings,
     input: impl BufRead + Send + 'static,
     output: File,
     progress: impl Fn() + Send + Sync + 'static,
@@ -87,8 +87,6 @@ pub fn run(
         ));
     }
     supplied::kept_bytes(settings.kept_bytes)?;
-    // Every job can read a project in /usr/src/app, but its secrets stay hidden.
-    settings.policy.project = find_workspace(None, &host).ok().filter(|top| is_in_system(top));
     let warm = WarmRunner::for_throughput(spawner, host, settings.jobs)?;
     warm.warm_up(&Request { site: Site::Empty, policy: settings.policy.clone(), ..Request::default() })?;
     let resumed =

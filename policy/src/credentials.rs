@@ -1,5 +1,6 @@
 //! Hides secrets that lie inside what is granted.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::DirBuilder;
 use std::io::ErrorKind;
@@ -34,17 +35,19 @@ const TOKEN_WORDS: &[&str] = &["_auth", "_password", "npmAuth"];
 
 const DOTENV_SAMPLES: &[&str] = &[".example", ".sample", ".template"];
 
+/// The tops of `projects` hold secrets as the workspace's does.
 pub fn hide(
     layout: &mut Layout,
     workspace: Option<&Path>,
+    projects: &[PathBuf],
     repository: Option<&Repository>,
 ) -> Result<(), Error> {
     let host = layout.host;
     let chosen = layout.grants().filter(|grant| matches!(grant.reason, Reason::Workspace | Reason::Named));
-    let tops: Vec<_> = chosen
+    let tops: BTreeSet<_> = chosen
         .filter(|grant| grant.id.is_folder && grant.access != Access::Hidden)
         .map(|grant| grant.path.clone())
-        .chain(workspace.filter(|top| !layout.is_named(top)).map(Path::to_owned))
+        .chain(projects.iter().filter(|top| layout.access(top) != Access::Hidden).cloned())
         .collect();
     for top in &tops {
         // Through `.`, which also needs the right to search it: a job can take that away, and give it back
@@ -52,10 +55,11 @@ pub fn hide(
         let names = lookups::names_in(&top.join("."), |_| true)
             .map_err(|error| Error::Unlistable(top.clone(), error))?;
         let repository = repository.filter(|_| Some(top.as_path()) == workspace);
+        let is_project = Some(top.as_path()) == workspace || projects.contains(top);
         let is_public = |name: &OsStr| repository.is_some_and(|repository| repository.tracks_unchanged(name));
         for name in names.iter().filter(|name| name.as_bytes().starts_with(b".")) {
             let path = top.join(name);
-            let dotenv = Some(top.as_path()) == workspace && is_dotenv(name) && !lookups::is_folder(&path);
+            let dotenv = is_project && is_dotenv(name) && !lookups::is_folder(&path);
             if (dotenv || holds_token(&path)) && !is_public(name) {
                 hide_path(layout, &path);
             }
@@ -89,19 +93,11 @@ pub fn hide(
     hide_state(layout)
 }
 
-pub fn hide_dotenvs(layout: &mut Layout, folder: &Path) -> Result<(), Error> {
-    let names =
-        lookups::names_in(folder, |_| true).map_err(|error| Error::Unlistable(folder.to_owned(), error))?;
-    let files = names.iter().filter(|name| is_dotenv(name)).map(|name| folder.join(name));
-    files.filter(|path| !lookups::is_folder(path)).for_each(|path| hide_path(layout, &path));
-    Ok(())
-}
-
 /// Keeps hidden what was hidden when this folder was the workspace, even if it cannot be listed.
 pub fn hide_in_former_workspace(layout: &mut Layout, folder: &Path) {
-    if hide_dotenvs(layout, folder).is_err() {
-        hide_path(layout, folder);
-    }
+    let names = lookups::names_in(folder, |_| true).inspect_err(|_| hide_path(layout, folder));
+    let dotenvs = names.iter().flatten().filter(|name| is_dotenv(name)).map(|name| folder.join(name));
+    dotenvs.filter(|path| !lookups::is_folder(path)).for_each(|path| hide_path(layout, &path));
     for path in CREDENTIALS.iter().chain(MAY_HOLD_TOKENS).map(|secret| folder.join(secret)) {
         if layout.access(&path) != Access::Hidden {
             hide_path(layout, &path);

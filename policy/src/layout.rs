@@ -52,10 +52,13 @@ fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
         toolchains::grant(&mut layout, top.as_deref(), request.command.first());
     }
 
-    credentials::hide(&mut layout, top.as_deref().or(policy.project.as_deref()), repository.as_ref())?;
+    // The caller's own project can lie where every job reads, as /usr/src/app does.
+    let callers = system::is_in_system(&host.cwd).then(|| workspace::resolve(None, host).ok()).flatten();
+    let projects: Vec<_> =
+        callers.map(|found| found.path).into_iter().chain(policy.project.clone()).collect();
+    credentials::hide(&mut layout, top.as_deref(), &projects, repository.as_ref())?;
     protected::protect(&mut layout, repository.as_ref(), policy.file.as_deref());
     if let Some(project) = &policy.project {
-        credentials::hide_dotenvs(&mut layout, project)?;
         protected::protect_top(&mut layout, project, None);
     }
     for folder in

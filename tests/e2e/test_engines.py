@@ -129,6 +129,7 @@ def test_a_project_in_a_system_folder_keeps_its_secrets(root: User) -> None:
     assert in_usr_src("cat /usr/src/.env") == "hunter2"
     (answer,) = answers(in_usr_src(f"echo '{job}' | th batch"))
     assert answer["record"]["stdout"]["text"] == "(check-sat)"
+    assert "denied" in in_usr_src('th run --workspace "$OUTSIDE" cat /usr/src/.env 2>&1; true')
     spied = in_usr_src(f"th smt check a.smt2 --z3-command {spy}")
     assert spied.count("Permission denied") == 2
     assert "smt-checked" in in_usr_src("th smt check a.smt2")
