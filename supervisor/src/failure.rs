@@ -80,6 +80,7 @@ pub enum Stage {
     StartJob,
     Channel,
     WorkingFolder,
+    SuppliedFiles,
     SuppliedFile(String),
     Execute,
 }
@@ -115,6 +116,7 @@ impl fmt::Display for Stage {
             Self::StartJob => "start the job's process",
             Self::Channel => "hear from the sandbox",
             Self::WorkingFolder => "enter the working folder",
+            Self::SuppliedFiles => "pass on the supplied files",
             Self::SuppliedFile(path) => return write!(f, "write the supplied file {path:?}"),
             Self::Execute => "execute the command",
         })
@@ -147,6 +149,7 @@ impl Failure {
                 "--scratch needs a seccomp listener, and WSL2 or an outer sandbox holds the only one; run outside that, or on a copy without --scratch"
             }
             (_, EMFILE | ENFILE) => "raise the limit on open files (`ulimit -n`)",
+            (_, EFBIG) => "raise the limit on file size (`ulimit -f`)",
             (_, EAGAIN) => "raise the limit on processes (`ulimit -u`)",
             (Mount(_) | SuppliedFile(_), ENOSPC) | (_, ENOMEM) => "raise --memory, or free some memory",
             (Execute, ESTALE | ETXTBSY) => {

@@ -28,6 +28,7 @@ mod running;
 mod sandbox;
 mod spawner;
 mod stdio;
+mod supplied;
 #[allow(unsafe_code)]
 mod sys;
 mod trees;

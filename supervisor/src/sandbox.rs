@@ -1,8 +1,7 @@
 //! A sandbox from the supervisor's side, up to the job's release.
 
 use std::ffi::{CString, OsStr};
-use std::fs::File;
-use std::io::{PipeWriter, Seek, Write};
+use std::io::PipeWriter;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +11,6 @@ use nix::sys::stat::fstat;
 
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_route::RouteNetlinkMessage;
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{Shutdown, shutdown};
 use th_policy::filter::Filter;
 use th_policy::syscalls::FILTER_MARKS;
@@ -32,7 +30,7 @@ use crate::remote::remote_grants;
 use crate::running::{Cancel, Running};
 use crate::spawner::{Enclosure, Process};
 use crate::stdio::{Stdio, Wiring};
-use crate::{Outcome, sys};
+use crate::{Outcome, supplied, sys};
 
 const LOOPBACK_INDEX: u32 = 1;
 
@@ -298,8 +296,7 @@ impl Sandbox {
     pub fn run(self, plan: &Plan, job: Job) -> Result<Outcome, Refusal> {
         let relocated = self.in_place.as_ref().map(|in_place| in_place.private.relocate(plan));
         let launch = launch(relocated.as_ref().unwrap_or(plan), &job.files)?;
-        let contents =
-            (!job.files.is_empty()).then(|| in_one_file(job.files)).transpose().during(Stage::Channel)?;
+        let contents = (!job.files.is_empty()).then(|| supplied::in_one_file(&job.files)).transpose()?;
         let (Self { init, hold, stdio, meter, sweeps, awaits_release, .. }, watched) = self.into_watched()?;
         let mut streams =
             stdio.connect(job.stdin, job.keep, plan.limits.max_output_bytes).during(Stage::Stdio)?;
@@ -319,17 +316,8 @@ fn raise_loopback(socket: OwnedFd) -> std::io::Result<RouteSocket> {
 }
 
 fn refuse(boundary: Boundary) -> Refusal {
-    Refusal {
-        reason: boundary.failures().unwrap_or_default(),
-        exit_code: 125,
-        boundary: Some(Box::new(boundary)),
-    }
-}
-
-fn in_one_file(files: Vec<(PathBuf, Vec<u8>)>) -> std::io::Result<File> {
-    let mut all = File::from(memfd_create("supplied", MemfdFlags::CLOEXEC)?);
-    files.into_iter().try_for_each(|(_, contents)| all.write_all(&contents))?;
-    all.rewind().map(|()| all)
+    let refusal = Refusal::new(boundary.failures().unwrap_or_default());
+    Refusal { boundary: Some(Box::new(boundary)), ..refusal }
 }
 
 fn launch(plan: &Plan, files: &[(PathBuf, Vec<u8>)]) -> Result<Launch, Refusal> {

@@ -214,3 +214,11 @@ def test_supplied_files_count_once_against_memory(user: User) -> None:
     (answer,) = answers(ok(user.th("batch", input=jsonl(job))))
     assert answer["record"]["stdout"]["text"] == " 0 empty\n12582912 big\n12582912 total\n"
     assert answer["record"]["execution"]["status"] == "passed"
+
+
+def test_files_past_the_callers_size_limit_refuse_their_job_alone(ordinary: User) -> None:
+    jobs = jsonl(shell("true", files={"large": "x" * (2 << 20)}), shell("cat small", files={"small": "y"}))
+    done = ordinary.call("bash", "-c", "ulimit -f 1024; th batch", input=jobs)
+    refused, passed = (answer["record"] for answer in answers(done.stdout))
+    assert "ulimit -f" in refused["execution"]["reason"]
+    assert passed["stdout"]["text"] == "y"
