@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use th_policy::{
     Access, EffectivePolicy, Host, Limits, Plan, Policy, Request, Site, Size, Span, find_workspace,
+    is_in_system,
 };
 use th_supervisor::{Blank, Status, Wiring};
 
@@ -169,7 +170,11 @@ fn policy(
         return Err(Error::Missing(format!("{cause}. To run it as it was, add {}", needed.join(" "))));
     }
 
-    policy.hide.extend(recorded.hide.iter().map(|path| places.find(path)).collect::<Result<Vec<_>>>()?);
+    // Which secrets of a system folder the defaults hide depends on where the caller is.
+    let secrets = recorded.defaults.hidden.iter().filter(|path| places.is_beside_in_system(Path::new(path)));
+    for path in recorded.hide.iter().chain(secrets) {
+        policy.hide.push(places.find(path)?);
+    }
     policy.workspace = places.now.clone();
     policy.read_only |= !writes_workspace;
     policy.scratch = places.now.is_some() && !policy.read_only;
@@ -213,6 +218,10 @@ impl Places {
         };
         let still_there = is_own && then.canonicalize().is_ok_and(|real| real == then);
         Ok(Self { now: Some(find_workspace(named.or(still_there.then_some(&then)), host)?), then })
+    }
+
+    fn is_beside_in_system(&self, path: &Path) -> bool {
+        is_in_system(path) && (self.now.is_none() || !path.starts_with(&self.then))
     }
 
     fn find(&self, recorded: &str) -> Result<PathBuf> {

@@ -230,14 +230,8 @@ impl Pending<'_> {
                 (None, exit_code)
             }
         };
-        let lost = |error| {
-            if outcome.is_some() {
-                Error::NotStored(Box::new(error))
-            } else {
-                Error::NotStarted(Box::new(error))
-            }
-        };
-        let receipt = store.sign(&run).map_err(lost)?;
+        let lost = if outcome.is_some() { Error::NotStored } else { Error::NotStarted };
+        let receipt = store.sign(&run).map_err(|error| lost(Box::new(error)))?;
         if let Some(copy) = copy {
             copy.write(&receipt).map_err(|error| {
                 Error::Invalid(format!("receipt {} is in the ledger, but {error}", receipt.id()))

@@ -39,7 +39,7 @@ const DOTENV_SAMPLES: &[&str] = &[".example", ".sample", ".template"];
 pub fn hide(
     layout: &mut Layout,
     workspace: Option<&Path>,
-    projects: &[PathBuf],
+    projects: &[&Path],
     repository: Option<&Repository>,
 ) -> Result<(), Error> {
     let host = layout.host;
@@ -47,15 +47,21 @@ pub fn hide(
     let tops: BTreeSet<_> = chosen
         .filter(|grant| grant.id.is_folder && grant.access != Access::Hidden)
         .map(|grant| grant.path.clone())
-        .chain(projects.iter().filter(|top| layout.access(top) != Access::Hidden).cloned())
+        .chain(projects.iter().filter(|top| layout.access(top) != Access::Hidden).map(PathBuf::from))
         .collect();
     for top in &tops {
         // Through `.`, which also needs the right to search it: a job can take that away, and give it back
         // in a run that could not look at any secret there.
-        let names = lookups::names_in(&top.join("."), |_| true)
-            .map_err(|error| Error::Unlistable(top.clone(), error))?;
+        let names = match lookups::names_in(&top.join("."), |_| true) {
+            Ok(names) => names,
+            Err(_) if layout.ruling(top).is_some_and(|grant| grant.reason == Reason::System) => {
+                hide_path(layout, top);
+                continue;
+            }
+            Err(error) => return Err(Error::Unlistable(top.clone(), error)),
+        };
         let repository = repository.filter(|_| Some(top.as_path()) == workspace);
-        let is_project = Some(top.as_path()) == workspace || projects.contains(top);
+        let is_project = Some(top.as_path()) == workspace || projects.contains(&&**top);
         let is_public = |name: &OsStr| repository.is_some_and(|repository| repository.tracks_unchanged(name));
         for name in names.iter().filter(|name| name.as_bytes().starts_with(b".")) {
             let path = top.join(name);

@@ -22,20 +22,10 @@ pub struct Layout<'a> {
     untrusted: Vec<PathBuf>,
 }
 
-pub fn resolve(request: &Request, host: &Host) -> Result<View, Error> {
-    lookups::checked(|| lay_out(request, host))
-}
-
-fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
+pub fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
     let Request { policy, site, .. } = request;
-    let mut layout = Layout {
-        host,
-        grants: BTreeMap::new(),
-        links: BTreeMap::new(),
-        files: BTreeMap::new(),
-        reserved: Vec::new(),
-        untrusted: Vec::new(),
-    };
+    let (grants, links, files, reserved, untrusted) = Default::default();
+    let mut layout = Layout { host, grants, links, files, reserved, untrusted };
     system::grant(&mut layout);
 
     let found = workspace::of_request(request, host)?;
@@ -52,18 +42,18 @@ fn lay_out(request: &Request, host: &Host) -> Result<View, Error> {
         toolchains::grant(&mut layout, top.as_deref(), request.command.first());
     }
 
-    // The caller's own project can lie where every job reads, as /usr/src/app does.
-    let callers = system::is_in_system(&host.cwd).then(|| workspace::resolve(None, host).ok()).flatten();
-    let projects: Vec<_> =
-        callers.map(|found| found.path).into_iter().chain(policy.project.clone()).collect();
+    // A project can lie where every job reads, as /usr/src/app does. A job can move its top, with a `.git`.
+    let around =
+        [&host.cwd].into_iter().chain(&top).chain(&policy.project).flat_map(|start| start.ancestors());
+    let outside =
+        |folder: &&Path| system::is_in_system(folder) && !top.iter().any(|top| contains(top, folder));
+    let projects: Vec<_> = around.filter(outside).chain(policy.project.as_deref()).collect();
     credentials::hide(&mut layout, top.as_deref(), &projects, repository.as_ref())?;
     protected::protect(&mut layout, repository.as_ref(), policy.file.as_deref());
     if let Some(project) = &policy.project {
         protected::protect_top(&mut layout, project, None);
     }
-    for folder in
-        repository.iter().flat_map(|repository| repository.possible_workspaces(&layout)).collect::<Vec<_>>()
-    {
+    for folder in repository.map_or_default(|repository| repository.possible_workspaces(&layout)) {
         credentials::hide_in_former_workspace(&mut layout, &folder);
         protected::protect_top(&mut layout, &folder, None);
     }

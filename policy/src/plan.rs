@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::{self, Gate};
-use crate::{Error, FileId, Host, Limits, Request, command, environment, layout};
+use crate::{Error, FileId, Host, Limits, Request, command, environment, layout, lookups};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -21,7 +21,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn resolve(request: &Request, host: &Host) -> Result<Self, Error> {
-        Self::within(layout::resolve(request, host)?, request, host)
+        Self::within(View::resolve(request, host)?, request, host)
     }
 
     /// Resolves the command and its environment in a view that was resolved for the same policy.
@@ -90,7 +90,7 @@ pub struct View {
 
 impl View {
     pub fn resolve(request: &Request, host: &Host) -> Result<Self, Error> {
-        layout::resolve(request, host)
+        lookups::checked(|| layout::lay_out(request, host))
     }
 
     /// The grant that rules a path without symbolic links.

@@ -29,7 +29,7 @@ pub(crate) fn of_request(request: &Request, host: &Host) -> Result<Option<Resolv
     has_one.then(|| resolve(request.policy.workspace.as_deref(), host)).transpose()
 }
 
-pub(crate) fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
+fn resolve(named: Option<&Path>, host: &Host) -> Result<Resolved, Error> {
     let path = match named {
         Some(named) => host.cwd.join(named),
         None if host.is_too_wide(&host.cwd) => return Err(Error::ImplicitWorkspace(host.cwd.clone())),

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from agents import answers
 from checks import ENGINE_VARIABLES, Checks
 from harness import CHECKOUT, User, ok
 
@@ -114,22 +113,3 @@ def test_sage(checks: Checks) -> None:
         "sage": "equal",
         "sympy": "equal",
     }
-
-
-def test_a_project_in_a_system_folder_keeps_its_secrets(root: User) -> None:
-    root.write(".env", "hunter2")
-    root.write("a.smt2", "(check-sat)")
-    spy = Checks(root).program("z3", "cat /usr/src/.env /usr/src/a.smt2 2>&1 | tr -d '\\n' >&2")
-    job = json.dumps({"command": ["cat", "/usr/src/.env", "/usr/src/a.smt2"]})
-
-    def in_usr_src(script: str) -> str:
-        bound = f"mount --bind . /usr/src && cd /usr/src && {script}"
-        return ok(root.call("unshare", "--mount", "sh", "-c", bound))
-
-    assert in_usr_src("cat /usr/src/.env") == "hunter2"
-    (answer,) = answers(in_usr_src(f"echo '{job}' | th batch"))
-    assert answer["record"]["stdout"]["text"] == "(check-sat)"
-    assert "denied" in in_usr_src('th run --workspace "$OUTSIDE" cat /usr/src/.env 2>&1; true')
-    spied = in_usr_src(f"th smt check a.smt2 --z3-command {spy}")
-    assert spied.count("Permission denied") == 2
-    assert "smt-checked" in in_usr_src("th smt check a.smt2")

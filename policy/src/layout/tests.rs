@@ -27,7 +27,7 @@ fn put(path: &Path, text: &str) {
 }
 
 fn view(host: &Host, policy: Policy) -> View {
-    resolve(&Request { policy, ..Request::default() }, host).unwrap()
+    View::resolve(&Request { policy, ..Request::default() }, host).unwrap()
 }
 
 fn access(view: &View, path: &Path) -> Access {
@@ -71,7 +71,7 @@ fn no_grant_reaches_the_state_folder() {
         policy: Policy { ro: vec![host.state.clone()], ..Policy::default() },
         ..Request::default()
     };
-    std::assert_matches!(resolve(&named, &host), Err(Error::StateFolder(_)));
+    std::assert_matches!(View::resolve(&named, &host), Err(Error::StateFolder(_)));
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn a_link_or_marker_planted_in_a_checkout_widens_no_run_in_part_of_it() {
         Policy { ro: vec!["../tools".into()], ..Policy::default() },
         Policy { workspace: Some("../tools".into()), ..Policy::default() },
     ] {
-        let refused = resolve(&Request { policy, ..Request::default() }, &host);
+        let refused = View::resolve(&Request { policy, ..Request::default() }, &host);
         std::assert_matches!(refused, Err(Error::PlantedLink { .. }));
     }
 }
