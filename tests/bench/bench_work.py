@@ -38,6 +38,7 @@ def cargo(bench: Bench) -> None:
         for part in ("bin", "lib"):
             shutil.copytree(sysroot / part, toolchain / part, symlinks=True)
     bench.settle()
+    Path("src/lib.rs").write_text("pub use serde_json;\n")
     Path(".cargo").mkdir()
     Path(".cargo/config.toml").write_text(
         '[source.crates-io]\nreplace-with = "here"\n[source.here]\ndirectory = "vendor"\n'
