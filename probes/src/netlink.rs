@@ -12,7 +12,7 @@ use rtnetlink::packet_core::{
     Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
 };
 use rustix::net::netlink::SocketAddrNetlink;
-use rustix::net::{RecvFlags, recvfrom};
+use rustix::net::{RecvFlags, getsockname, recvfrom};
 
 /// The kernel fills a dump's datagrams up to the size of the reader's buffer.
 const DATAGRAM_BYTES: usize = 8192;
@@ -32,9 +32,11 @@ impl RouteSocket {
     /// sandbox can hand over another kind and answer in the kernel's place.
     pub fn bind(fd: OwnedFd, groups: u32) -> io::Result<Self> {
         socket::bind(fd.as_raw_fd(), &NetlinkAddr::new(0, groups))?;
-        let name: socket::SockaddrStorage = socket::getsockname(fd.as_raw_fd())?;
-        match name.as_netlink_addr() {
-            Some(bound) if bound.groups() == groups => Ok(Self(fd)),
+        let name = getsockname(&fd)?;
+        // The buffer starts with whatever was on the stack, so only a new length shows that it was written.
+        let is_written = name.addr_len() as usize == size_of::<libc::sockaddr_nl>();
+        match SocketAddrNetlink::try_from(name) {
+            Ok(bound) if is_written && bound.groups() == groups => Ok(Self(fd)),
             _ => Err(Error::other("the socket is not a netlink socket of the kernel")),
         }
     }
