@@ -68,7 +68,8 @@ def test_it_attests_beside_the_fallback_tunnels(user: User) -> None:
     receipt = user.receipt()
     readings = receipt["boundary"]["readings"]
     assert (receipt["networkAccess"], receipt["boundary"]["unenforced"]) == ("none", [])
-    assert {link["name"] for link in readings["links"]} == {"lo", "tunl0", "sit0"}
+    tunnels = "tunl0 sit0 gre0 gretap0 erspan0 ip_vti0 ip6_vti0 ip6tnl0 ip6gre0"
+    assert {link["name"] for link in readings["links"]} == {"lo", *tunnels.split()}
     assert readings["canaries"]["landlockAbi"] == ABI
 
 
