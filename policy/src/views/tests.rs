@@ -55,5 +55,9 @@ fn a_recalled_view_is_the_one_that_would_be_resolved() {
             changed += usize::from(std::mem::replace(&mut before, fresh.clone()) != fresh);
         }
     }
-    assert!(recalled > 100 && changed > 100, "{recalled} recalled, {changed} changed");
+    // Docker can keep its images on FUSE, which tells of no change, so nothing may be recalled there.
+    let is_local = |path: &Path| LOCAL.contains(&(rustix::fs::statfs(path).unwrap().f_type as u32));
+    let is_watched = is_local(Path::new("/")) && is_local(&std::env::temp_dir());
+    let is_expected = if is_watched { recalled > 100 } else { recalled == 0 };
+    assert!(is_expected && changed > 100, "{recalled} recalled, {changed} changed");
 }
